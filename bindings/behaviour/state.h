@@ -1,0 +1,37 @@
+/* The write barrier on durable state, and its snapshots. A table that enters the state is hollowed, in
+ * place, into a proxy: that checks each write, keeps its before-image, and refuses it while read-only.
+ * A frozen table enters as a copy. `#` of a proxy depends on its contents alone, so that a restored state
+ * acts as the live one did. Memory-only state stays plain and never comes here.
+ * Any of these may raise, but for state_keep and state_undo. */
+#ifndef STEMMA_BEHAVIOUR_STATE_H
+#define STEMMA_BEHAVIOUR_STATE_H
+
+#include "behaviour/value.h"
+
+struct barrier {
+    const char *read_only; /* NULL, or what is running: "a query". */
+    int root;              /* A reference to the running instance's state, for key paths in errors. */
+    int log;               /* A reference to the before-images. */
+    lua_Integer writes;    /* Since the last state_keep or state_undo. */
+    int seen;              /* A reference to the keys that a long step has logged already. */
+};
+
+/* Fills in the metatable of MARK_STATE. */
+void state_open(lua_State *L);
+/* Checks the value at `index`, to any depth, and makes it fit for the state, in place. On `bad_value`,
+ * whose key path starts with `what`, nothing has changed. */
+void state_adopt(lua_State *L, int index, const char *what);
+/* What __newindex does, for `rawset` and the table library: takes the key and value off the top. */
+void state_write(lua_State *L, int proxy);
+/* What __len does, given the backing. */
+lua_Integer state_length(lua_State *L, int backing);
+
+/* End a step, outside the guard. */
+void state_keep(lua_State *L);
+void state_undo(lua_State *L);
+
+/* A flat list of numbered tables, so any depth, sharing and cycle comes back as it was. */
+void state_save(lua_State *L, int index, struct buffer *out);
+void state_restore(lua_State *L, struct bytes snapshot);
+
+#endif

@@ -1,0 +1,60 @@
+/* Borrowed bytes, and a growing buffer that owns them. A zeroed one of either is empty. */
+#ifndef STEMMA_BASE_BUFFER_H
+#define STEMMA_BASE_BUFFER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+struct bytes {
+    const char *data; /* Not terminated. */
+    size_t size;
+};
+
+struct buffer {
+    char *data;
+    size_t size, capacity;
+};
+
+#define BYTES(literal) ((struct bytes){literal, sizeof(literal) - 1})
+#define NO_BYTES ((struct bytes){"", 0})
+/* The two arguments of a "%.*s". */
+#define BYTES_ARGS(b) (int)(b).size, (b).data
+
+static inline struct bytes bytes_of(const char *text) { return (struct bytes){text, strlen(text)}; }
+static inline bool bytes_equal(struct bytes a, struct bytes b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+int bytes_compare(struct bytes a, struct bytes b);
+/* A terminated copy, which the caller frees. */
+char *bytes_copy(struct bytes bytes);
+
+void buffer_grow(struct buffer *buffer, size_t more);
+/* Room for `more` bytes at the end, not yet counted in the size. */
+static inline char *buffer_reserve(struct buffer *buffer, size_t more) {
+    if (UNLIKELY(buffer->capacity - buffer->size < more || !buffer->data)) buffer_grow(buffer, more);
+    return buffer->data + buffer->size;
+}
+static inline void buffer_append(struct buffer *buffer, const void *data, size_t size) {
+    if (size == 0) return;
+    memcpy(buffer_reserve(buffer, size), data, size);
+    buffer->size += size;
+}
+static inline void buffer_add(struct buffer *buffer, struct bytes bytes) {
+    buffer_append(buffer, bytes.data, bytes.size);
+}
+static inline struct bytes buffer_bytes(const struct buffer *buffer) {
+    return (struct bytes){buffer->data ? buffer->data : "", buffer->size};
+}
+/* Appends, and leaves a terminator behind the end. */
+__attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format, ...);
+void buffer_free(struct buffer *buffer);
+/* Empties a buffer that is reused, and gives back what one large use made it hold. */
+static inline void buffer_recycle(struct buffer *buffer) {
+    if (UNLIKELY(buffer->capacity > (4 << 20))) buffer_free(buffer);
+    buffer->size = 0;
+}
+
+#endif

@@ -1,0 +1,31 @@
+/* A MessagePack value as a tree of msgpack_object, for C code that reads values. Unlike the stock
+ * unpacker it goes as deep as our values do, and allocates by the input's size, not by what it declares. */
+#ifndef STEMMA_BASE_TREE_H
+#define STEMMA_BASE_TREE_H
+
+#include <msgpack.h>
+
+#include "base/error.h"
+
+struct tree {
+    msgpack_object root; /* Strings point into the input; `bin` is read as MSGPACK_OBJECT_STR. */
+    msgpack_zone *zone;
+};
+
+/* Empty input is nil. Refuses what is no Stemma value: `ext`, integers above INT64_MAX, keys that are
+ * nil, NaN or tables, trailing bytes (`bad_value`), and more than `max_levels` (`limit`), which may be up
+ * to LIMITS_MAX_LEVELS + 16. After an error there is nothing to free. */
+int tree_parse(struct tree *tree, struct bytes packed, unsigned max_levels, struct error *error);
+void tree_free(struct tree *tree);
+
+/* A map's value under this key. NULL if it is absent or nil, or if `map` is NULL or no map. */
+const msgpack_object *tree_get(const msgpack_object *map, const char *key);
+/* These give the fallback for NULL or another type; that of text is empty. */
+struct bytes tree_text(const msgpack_object *object);
+int64_t tree_integer(const msgpack_object *object, int64_t fallback);
+bool tree_flag(const msgpack_object *object);
+
+/* NULL is nil. */
+void tree_pack(struct buffer *out, const msgpack_object *object);
+
+#endif

@@ -1,0 +1,122 @@
+/* A node: worker threads around the core, and a thread that commits to the store.
+ * Ownership: arguments are borrowed; what a callback gets lasts for the call.
+ * Threads: any may call. Callbacks run on the store thread, once what led to them is on disk; they must
+ * be quick, and of this header may call only engine_ask, engine_withdraw and engine_wake. */
+#ifndef STEMMA_ENGINE_ENGINE_H
+#define STEMMA_ENGINE_ENGINE_H
+
+#include "core/behaviour.h"
+#include "core/notice.h"
+#include "store/store.h"
+
+struct engine;
+
+struct engine_options {
+    struct store *store; /* Must outlast the engine; another engine may then open it. */
+    const struct behaviour *behaviour;
+    struct limits limits;
+    unsigned workers; /* 0 for one a core. */
+    /* Time stands still but for engine_wait and engine_set_clock. It starts at `start_ms`, or if that is 0
+     * at the later of the present and the store's last commit. */
+    bool virtual_time;
+    int64_t start_ms;
+    bool verify_replay;
+    uint64_t seed;      /* Of all randomness; 0 for one from the system. */
+    const char *folder; /* Where to note steps that crash the process; NULL for nowhere. */
+    void (*on_notice)(void *context, const struct notice *notice);
+    /* The store has failed. Every ask, open or later, is answered `unavailable`. */
+    void (*on_failure)(void *context, const struct error *error);
+    void *context;
+};
+
+/* Recovers what the store holds. Nothing runs until engine_start, so a deploy can come first. */
+int engine_open(const struct engine_options *options, struct engine **engine, struct error *error);
+void engine_start(struct engine *engine);
+/* With `commit`, what has run is stored first; without, it is dropped as in a crash. Open asks are
+ * answered `unavailable`. No other thread may still be in a call. */
+void engine_close(struct engine *engine, bool commit);
+const struct limits *engine_limits(const struct engine *engine);
+
+/* Values are packed; no bytes stand for nil. Times in answers are Unix seconds, as floats. */
+enum ask_kind {
+    ASK_START,  /* A root. Answers nil, or with `wait` as ASK_RESULT does. */
+    ASK_CALL,   /* The reply. */
+    ASK_SEND,   /* nil */
+    ASK_QUERY,  /* The answer. */
+    ASK_RESULT, /* The result, or the error that it ended with. */
+    ASK_SUSPEND,
+    ASK_RESUME,
+    ASK_CANCEL,    /* These three answer nil once the top of the subtree has heard. */
+    ASK_TERMINATE, /* nil, once all of the subtree has ended. */
+    /* {path, process, version, status, durable, parent?, started, ended?, steps, state, mail, children,
+     *  timers, faults (four counts), result?, error?}; a stalled instance's error is its bug. */
+    ASK_INSPECT,
+    /* Oldest first: [{step, time, kind, task, name?, sender?, payload?, error?, outcome, failure?}].
+     * `kind` is "init", "run", "message", "hook", "reply", "wake", "timeout", "cancel" or "undo";
+     * `outcome` is "returned", "waiting", "failed", "undone" or "noted"; `failure` is what it raised. */
+    ASK_HISTORY,
+    /* {path, process, version, status, error?, mail, next_timer?, held_by = [path], children = [path],
+     *  tasks = [{kind = "run" | "handler" | "hook", name?, sender?, where? = "file:line", undoing, turn,
+     *            waits = "call" | "all" | "any" | "settle" | "sleep" | "condition" | "turn" | "ending",
+     *            until?, on = [{kind = "call" | "query" | "result" | "conversation", path, name?}]}]}
+     * `turn` says that it holds the turn; `children` are those that an ending instance waits for.
+     * Each list is cut at 100. */
+    ASK_WAITS,
+    ASK_FAULTS,    /* Oldest first: [{id, path, time, name, sender?, payload?, error}] */
+    ASK_REDELIVER, /* The fault `number`, or all if that is 0. Answers how many. */
+};
+
+struct ask {
+    enum ask_kind kind;
+    struct bytes path; /* From path_parse. */
+    struct bytes name;
+    struct bytes payload; /* Checked against the limits by the caller. */
+    int64_t timeout_ms;   /* 0 for none. */
+    uint64_t number;      /* For ASK_START a version, 0 for the current one. */
+    bool wait;
+};
+
+/* Called once for each ask. Unless `ok`, the value is an error: {code, message, source?, ...}. */
+typedef void (*answer_handler)(void *context, bool ok, struct bytes value);
+
+/* Returns a ticket. If the store has failed, the handler is called before this returns. */
+uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler handler, void *context);
+/* Makes an open ask time out now. */
+void engine_withdraw(struct engine *engine, uint64_t ticket);
+
+enum engine_waited {
+    ENGINE_DONE,  /* The flag was set. */
+    ENGINE_IDLE,  /* Nothing is under way, all is on disk, and the clock has reached `until_ms`. */
+    ENGINE_STUCK, /* Nothing is under way and no timer is left: only another ask can change anything. */
+    ENGINE_FAILED /* See on_failure. */
+};
+/* Blocks. Meanwhile virtual time jumps from timer to timer, but not past `until_ms`. With NEVER_MS it never
+ * answers ENGINE_IDLE, and otherwise never ENGINE_STUCK. `done` may be NULL. */
+enum engine_waited engine_wait(struct engine *engine, const bool *done, int64_t until_ms);
+/* Sets a flag that engine_wait watches. From a callback, time does not jump again before it returns. */
+void engine_wake(struct engine *engine, bool *done);
+
+int64_t engine_now_ms(struct engine *engine);
+/* Steps virtual time, also backwards, firing nothing on the way: a wall clock being set, or an outage. */
+void engine_set_clock(struct engine *engine, int64_t now_ms);
+uint64_t engine_random(struct engine *engine);
+
+/* The rest block, and see all that was answered before they were called. */
+
+/* All or nothing. Appends [{process, version, file, changed}], by name. */
+int engine_deploy(struct engine *engine, const struct files *files, struct buffer *out, struct error *error);
+int engine_rollback(struct engine *engine, struct bytes process, uint32_t number, struct error *error);
+/* Appends [{process, version, current, deployed, file, live}], of one process or, if that is empty, all. */
+int engine_versions(struct engine *engine, struct bytes process, struct buffer *out, struct error *error);
+/* Appends a version's files, as in struct definition. 0 is the current one. */
+int engine_source(struct engine *engine, struct bytes process, uint32_t number, struct buffer *out,
+                  struct error *error);
+/* Visits instances and records, the memory-only ones too, in the byte order of their paths, on the calling
+ * thread. It sets the filter's `now_ms` itself; no `statuses` means all. */
+int engine_list(struct engine *engine, const struct row_filter *filter, row_visitor visit, void *context,
+                struct error *error);
+
+/* {workers, resident, steps, dropped, commits}, since it was opened. */
+void engine_statistics(struct engine *engine, struct buffer *out);
+
+#endif
