@@ -1,17 +1,80 @@
+# Builds the program, `stemma`, and the Lua module, `lua/stemma/native.so`, from one set of objects.
 cmake_minimum_required(VERSION 3.18)
 project(stemma VERSION 0.1.0 LANGUAGES C)
 
+option(STEMMA_WERROR "Treat warnings as errors" OFF)
+option(STEMMA_LTO "Optimise across files in a Release build" ON)
+set(STEMMA_SANITIZE "" CACHE STRING "Sanitizers: \"address,undefined\" or \"thread\"")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug" FORCE)
+endif()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Assertions stay: stopping on a broken invariant loses nothing, and storing its result might.
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+add_compile_options(-Wall -Wextra $<$<BOOL:${STEMMA_WERROR}>:-Werror>)
+add_link_options(LINKER:--as-needed)
+if(STEMMA_SANITIZE)
+  add_compile_options(-fsanitize=${STEMMA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g)
+  add_link_options(-fsanitize=${STEMMA_SANITIZE})
+elseif(STEMMA_LTO)
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET msgpack sqlite3 jansson glib-2.0 libxxhash libuv libedit lua5.4)
+pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpackc msgpack)
+pkg_search_module(LUA REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
+  glib-2.0 jansson libcrypto libmicrohttpd libuv libxxhash sqlite3)
+pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
+# Static, because every step calls Lua's API many times, and a shared library taxes each call.
+find_library(LUA_ARCHIVE NAMES liblua5.4.a liblua54.a liblua.a HINTS ${LUA_LIBRARY_DIRS} REQUIRED)
 
-file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS runtime/*.c bindings/*.c)
-add_executable(stemma ${SOURCES})
-target_include_directories(stemma PRIVATE runtime runtime/include bindings)
-target_compile_definitions(stemma PRIVATE _GNU_SOURCE)
-target_compile_options(stemma PRIVATE -Wall -Wextra)
-target_link_libraries(stemma PRIVATE PkgConfig::DEPS Threads::Threads m)
+file(GLOB_RECURSE COMMON_SOURCES CONFIGURE_DEPENDS runtime/*.c bindings/behaviour/*.c bindings/host/*.c)
+file(GLOB_RECURSE CLI_SOURCES CONFIGURE_DEPENDS bindings/cli/*.c)
+file(GLOB_RECURSE EMBEDDED_FILES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+  bindings/host/lua/* bindings/behaviour/lua/* runtime/api/portal/*)
+file(GLOB_RECURSE HOST_LUA_FILES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/bindings/host/lua
+  bindings/host/lua/*)
+
+add_custom_command(OUTPUT embedded_files.c
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${EMBEDDED_FILES}" -DOUTPUT=${PROJECT_BINARY_DIR}/embedded_files.c
+          -P cmake/embed.cmake
+  DEPENDS cmake/embed.cmake ${EMBEDDED_FILES}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
+
+foreach(file IN LISTS HOST_LUA_FILES)
+  add_custom_command(OUTPUT lua/${file}
+    COMMAND ${CMAKE_COMMAND} -E copy ${PROJECT_SOURCE_DIR}/bindings/host/lua/${file} lua/${file}
+    DEPENDS bindings/host/lua/${file} VERBATIM)
+  list(APPEND HOST_LUA_COPIES lua/${file})
+endforeach()
+add_custom_target(host_lua ALL DEPENDS ${HOST_LUA_COPIES})
+
+add_library(common OBJECT ${COMMON_SOURCES} ${PROJECT_BINARY_DIR}/embedded_files.c)
+target_include_directories(common PUBLIC runtime runtime/include bindings)
+target_include_directories(common SYSTEM PUBLIC ${LUA_INCLUDE_DIRS})
+target_compile_definitions(common PUBLIC _GNU_SOURCE STEMMA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(common PUBLIC PkgConfig::MSGPACK PkgConfig::LIBRARIES Threads::Threads m)
+
+add_executable(stemma ${CLI_SOURCES})
+target_link_libraries(stemma PRIVATE common PkgConfig::EDIT ${LUA_ARCHIVE} ${CMAKE_DL_LIBS})
+set_target_properties(stemma PROPERTIES ENABLE_EXPORTS ON) # For C modules that the REPL requires.
+if(NOT STEMMA_SANITIZE) # A sanitizer brings its own malloc.
+  find_library(MIMALLOC mimalloc REQUIRED)
+  # Link-time optimisation hides the calls to malloc, so the linker would think it unneeded.
+  target_link_libraries(stemma PRIVATE -Wl,--no-as-needed ${MIMALLOC} -Wl,--as-needed)
+endif()
+
+# Lua and malloc are the host interpreter's. Never unloaded: threads and signal handlers point into it.
+add_library(native MODULE)
+target_link_libraries(native PRIVATE common)
+target_link_options(native PRIVATE LINKER:-z,nodelete)
+set_target_properties(native PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lua/stemma)
+add_dependencies(native host_lua)
