@@ -14,12 +14,15 @@ struct barrier {
     int log;               /* A reference to the before-images. */
     lua_Integer writes;    /* Since the last state_keep or state_undo. */
     int seen;              /* A reference to the keys that a long step has logged already. */
+    lua_State *recent;     /* What `log` refers to: a thread, whose stack is the cheapest list Lua has. */
+    lua_Integer touched;   /* How many tables `seen` has before-images of. */
 };
 
-/* Fills in the metatable of MARK_STATE. */
+/* Fills in the metatable of MARK_STATE, and the machine's barrier, whose `root` is then LUA_NOREF. */
 void state_open(lua_State *L);
 /* Checks the value at `index`, to any depth, and makes it fit for the state, in place. On `bad_value`,
- * whose key path starts with `what`, nothing has changed. */
+ * whose key path starts with `what`, nothing has changed. A frozen table at `index` is replaced by its copy.
+ */
 void state_adopt(lua_State *L, int index, const char *what);
 /* What __newindex does, for `rawset` and the table library: takes the key and value off the top. */
 void state_write(lua_State *L, int proxy);
@@ -32,6 +35,7 @@ void state_undo(lua_State *L);
 
 /* A flat list of numbered tables, so any depth, sharing and cycle comes back as it was. */
 void state_save(lua_State *L, int index, struct buffer *out);
+/* Pushes the state, or raises `failed` if the snapshot is damaged. */
 void state_restore(lua_State *L, struct bytes snapshot);
 
 #endif

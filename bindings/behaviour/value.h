@@ -25,6 +25,7 @@ struct values {
         const void *pointer;
         int reference;
     } marks[MARK_OTHER];
+    struct buffer *scratch; /* Owned by the Lua state, so that a raise loses nothing; see value_parts.h. */
 };
 
 /* Fills `values` in and makes the marks, that of MARK_STATE as an empty table. */
@@ -58,6 +59,8 @@ void value_show(lua_State *L, const struct values *values, int index, struct buf
 _Noreturn void value_raise_error(lua_State *L, const struct error *error);
 __attribute__((format(printf, 3, 4))) _Noreturn void value_raise(lua_State *L, enum error_code code,
                                                                  const char *format, ...);
+/* Pushes that "file:line: ", or "" if no script is running. */
+void value_push_where(lua_State *L);
 
 /* Pushes what scripts and hosts share of `stemma`: path, list, null, json and time. */
 void library_push(lua_State *L);

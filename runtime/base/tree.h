@@ -25,6 +25,19 @@ struct bytes tree_text(const msgpack_object *object);
 int64_t tree_integer(const msgpack_object *object, int64_t fallback);
 bool tree_flag(const msgpack_object *object);
 
+static inline bool tree_is_integer(const msgpack_object *object) {
+    return object && (object->type == MSGPACK_OBJECT_POSITIVE_INTEGER ||
+                      object->type == MSGPACK_OBJECT_NEGATIVE_INTEGER);
+}
+static inline msgpack_object tree_of_integer(int64_t integer) {
+    return (msgpack_object){.type = integer < 0 ? MSGPACK_OBJECT_NEGATIVE_INTEGER
+                                                : MSGPACK_OBJECT_POSITIVE_INTEGER,
+                            .via.i64 = integer};
+}
+static inline msgpack_object tree_of_text(struct bytes text) {
+    return (msgpack_object){.type = MSGPACK_OBJECT_STR, .via.str = {(uint32_t)text.size, text.data}};
+}
+
 /* NULL is nil. */
 void tree_pack(struct buffer *out, const msgpack_object *object);
 

@@ -1,0 +1,137 @@
+/* Takes tables into the state: checks them all, and only then hollows each into a proxy. */
+#include <limits.h>
+
+#include "behaviour/state_parts.h"
+
+struct adoption {
+    lua_State *L;
+    struct machine *machine;
+    struct roster roster; /* Its `rest` also has each table's count of keys, under minus its number. */
+    lua_Integer first_count;
+    int copies; /* The stack index of {frozen table = its plain copy}, which is made at the first. */
+    bool has_copies;
+};
+
+/* Replaces the table on top by its copy, if it has one. */
+static bool swap_for_copy(const struct adoption *adoption) {
+    lua_State *L = adoption->L;
+    if (!adoption->has_copies || !lua_istable(L, -1)) return false;
+    lua_pushvalue(L, -1);
+    bool found = lua_rawget(L, adoption->copies) != LUA_TNIL;
+    lua_remove(L, found ? -2 : -1);
+    return found;
+}
+
+/* Replaces the frozen table on top by a shallow copy, the same one each time. False if it is not frozen, or
+ * had a user's metatable. */
+static bool thaw(struct adoption *adoption) {
+    lua_State *L = adoption->L;
+    if (swap_for_copy(adoption)) return true;
+    int frozen = lua_gettop(L), backing = frozen + 1, copy = frozen + 2;
+    if (!value_open_proxy(L, frozen)) return false;
+    enum mark mark = value_mark(L, &adoption->machine->values, backing);
+    if (mark >= MARK_STATE) return false;
+    lua_newtable(L);
+    value_set_mark(L, &adoption->machine->values, copy, mark);
+    for (lua_pushnil(L); lua_next(L, backing); lua_rawset(L, copy)) {
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+    }
+    if (!adoption->has_copies) {
+        lua_newtable(L);
+        lua_replace(L, adoption->copies);
+        adoption->has_copies = true;
+    }
+    lua_pushvalue(L, frozen);
+    lua_pushvalue(L, copy);
+    lua_rawset(L, adoption->copies);
+    lua_copy(L, copy, frozen);
+    lua_settop(L, frozen);
+    return true;
+}
+
+/* Checks the value on top, and puts it on the roster if it is a table that is still to be hollowed. */
+static bool admit(struct adoption *adoption) {
+    lua_State *L = adoption->L;
+    int type = lua_type(L, -1);
+    if (type != LUA_TTABLE) return value_is_scalar(L, -1, type);
+    enum mark mark = value_mark(L, &adoption->machine->values, -1);
+    if (mark == MARK_STATE) return true;
+    if (mark == MARK_OTHER && !thaw(adoption)) return false;
+    roster_number(L, &adoption->roster);
+    return true;
+}
+
+static bool check_table(struct adoption *adoption, lua_Integer number) {
+    lua_State *L = adoption->L;
+    lua_Integer count = 0;
+    roster_push(L, &adoption->roster, number);
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1), count++)
+        if (!value_is_key_type(lua_type(L, -2)) || !admit(adoption)) return false;
+    lua_pop(L, 1);
+    if (number == 1) {
+        adoption->first_count = count;
+    } else {
+        lua_pushinteger(L, count);
+        lua_rawseti(L, adoption->roster.rest, -number);
+    }
+    return count <= INT_MAX;
+}
+
+static int key_count(const struct adoption *adoption, lua_Integer number) {
+    if (number == 1) return (int)adoption->first_count;
+    lua_rawgeti(adoption->L, adoption->roster.rest, -number);
+    lua_Integer count = lua_tointeger(adoption->L, -1);
+    lua_pop(adoption->L, 1);
+    return (int)count;
+}
+
+static void hollow(const struct adoption *adoption, lua_Integer number) {
+    lua_State *L = adoption->L;
+    const struct values *values = &adoption->machine->values;
+    int count = key_count(adoption, number);
+    roster_push(L, &adoption->roster, number);
+    int table = lua_gettop(L), backing = table + 1;
+    lua_Unsigned border = lua_rawlen(L, table);
+    int items = border <= (lua_Unsigned)count ? (int)border : 0;
+    lua_createtable(L, items, count - items);
+    if (lua_getmetatable(L, table)) lua_setmetatable(L, backing);
+    state_log_fresh(L, &adoption->machine->barrier);
+    for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+        swap_for_copy(adoption);
+        lua_pushvalue(L, -2);
+        lua_pushvalue(L, -2);
+        lua_rawset(L, backing);
+        lua_pushvalue(L, -2);
+        lua_pushnil(L);
+        lua_rawset(L, table);
+    }
+    lua_rawsetp(L, table, &value_proxy_key);
+    value_set_mark(L, values, table, MARK_STATE);
+    lua_pop(L, 1);
+}
+
+bool state_try_adopt(lua_State *L, struct machine *machine) {
+    int value = lua_gettop(L), type = lua_type(L, value);
+    if (type != LUA_TTABLE) return value_is_scalar(L, value, type);
+    value_need_stack(L, 14);
+    lua_pushnil(L);
+    struct adoption adoption = {.L = L, .machine = machine, .copies = value + 1, .roster = roster_open(L)};
+    lua_pushvalue(L, value);
+    bool fit = admit(&adoption);
+    for (lua_Integer number = 1; fit && number <= adoption.roster.count; number++)
+        fit = check_table(&adoption, number);
+    for (lua_Integer number = 1; fit && number <= adoption.roster.count; number++) hollow(&adoption, number);
+    if (fit) lua_copy(L, -1, value);
+    lua_settop(L, value);
+    return fit;
+}
+
+void state_adopt(lua_State *L, int index, const char *what) {
+    struct machine *machine = machine_of(L);
+    index = lua_absindex(L, index);
+    value_need_stack(L, 1);
+    lua_pushvalue(L, index);
+    if (!state_try_adopt(L, machine)) value_raise_unfit(L, &machine->values, index, what, VALUE_IN_STATE);
+    lua_replace(L, index);
+}
