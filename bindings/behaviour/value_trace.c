@@ -79,8 +79,8 @@ static struct quote path_of(const struct trace *trace) {
 
 /* Returns true, for "found". */
 static bool refuse(struct trace *trace, const char *verb, const char *thing) {
-    error_set(&trace->error, STEMMA_BAD_VALUE, "%s %s %s, which %s cannot hold", path_of(trace).text, verb,
-              thing, trace->use == VALUE_IN_STATE ? "the state" : "a message");
+    error_set(&trace->error, STEMMA_BAD_VALUE, "%s %s %s, which %s", path_of(trace).text, verb, thing,
+              trace->use == VALUE_IN_STATE ? "the state cannot hold" : "cannot be sent or encoded");
     return true;
 }
 

@@ -1,0 +1,241 @@
+/* A packed value to JSON text. jansson spells the strings, but cannot lay the text out: it has one precision
+ * for all the floats of a document, so that 0.1 beside 1/3 would come out as 0.10000000000000001. */
+#include "base/json.h"
+
+#include <float.h>
+#include <glib.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/limits.h"
+#include "base/quote.h"
+#include "base/tree.h"
+
+enum { MAX_LEVELS = LIMITS_MAX_LEVELS + 16, INDENT_SPACES = 2 };
+
+struct writer {
+    struct buffer *out;
+    struct error *error;
+    bool lenient, indented;
+    json_t *string; /* Reused for every string. */
+    unsigned levels;
+    msgpack_object way[MAX_LEVELS]; /* The keys that lead to the value in hand. */
+};
+
+struct member {
+    struct bytes name;
+    char *owned_name;
+    const msgpack_object_kv *pair;
+};
+
+static int write_value(struct writer *writer, const msgpack_object *value);
+
+static int refuse(const struct writer *writer, const char *fault) {
+    return error_set(writer->error, STEMMA_BAD_VALUE, "%s %s, which JSON cannot hold",
+                     quote_key_path("value", writer->way, writer->levels).text, fault);
+}
+
+static void write_integer(struct buffer *out, int64_t integer) {
+    enum { ROOM = sizeof "-9223372036854775808" };
+    out->size += (size_t)snprintf(buffer_reserve(out, ROOM), ROOM, "%" PRId64, integer);
+}
+
+/* The fewest digits that read back, and never what would read back as an integer. */
+static void write_finite(struct buffer *out, double number) {
+    char text[G_ASCII_DTOSTR_BUF_SIZE];
+    /* %g drops trailing zeros, so 15 digits stand for any fewer, except where a float has fewer than 15. */
+    for (int digits = isnormal(number) ? DBL_DIG : 1; digits <= DBL_DECIMAL_DIG; digits++) {
+        char format[] = {'%', '.', (char)('0' + digits / 10), (char)('0' + digits % 10), 'g', '\0'};
+        g_ascii_formatd(text, sizeof text, format, number);
+        if (g_ascii_strtod(text, NULL) == number) break;
+    }
+    size_t size = strcspn(text, "e");
+    buffer_append(out, text, size);
+    if (text[size]) {
+        buffer_add(out, BYTES("e"));
+        write_integer(out, g_ascii_strtoll(text + size + 1, NULL, 10)); /* Not "e+07". */
+    } else if (!strchr(text, '.')) {
+        buffer_add(out, BYTES(".0"));
+    }
+}
+
+static const char *name_infinite(double number) {
+    return isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
+}
+
+static int write_float(struct writer *writer, double number) {
+    if (isfinite(number)) {
+        write_finite(writer->out, number);
+    } else if (writer->lenient) {
+        buffer_printf(writer->out, "\"%s\"", name_infinite(number));
+    } else {
+        return refuse(writer, isnan(number) ? "is NaN" : "is infinite");
+    }
+    return 0;
+}
+
+static int append(const char *data, size_t size, void *out) {
+    buffer_append(out, data, size);
+    return 0;
+}
+
+/* False if it is not UTF-8. */
+static bool write_utf8(struct writer *writer, struct bytes text) {
+    if (json_string_setn(writer->string, text.data, text.size) != 0) return false;
+    if (json_dump_callback(writer->string, append, writer->out, JSON_ENCODE_ANY) != 0) memory_exhausted();
+    return true;
+}
+
+/* Spells each byte that is not UTF-8 as \xNN. */
+static void write_binary(struct writer *writer, struct bytes string) {
+    static const char digits[] = "0123456789ABCDEF";
+    struct buffer text = {0};
+    for (const char *at = string.data, *end = at + string.size, *stop; at < end; at = stop + (stop < end)) {
+        bool whole = g_utf8_validate_len(at, (gsize)(end - at), &stop);
+        buffer_append(&text, at, (size_t)(stop - at));
+        if (whole) continue;
+        unsigned char byte = (unsigned char)*stop;
+        buffer_append(&text, (char[]){'\\', 'x', digits[byte >> 4], digits[byte & 15]}, 4);
+    }
+    if (!write_utf8(writer, buffer_bytes(&text))) memory_exhausted();
+    buffer_free(&text);
+}
+
+static int write_string(struct writer *writer, struct bytes string, const char *fault) {
+    if (write_utf8(writer, string)) return 0;
+    if (!writer->lenient) return refuse(writer, fault);
+    write_binary(writer, string);
+    return 0;
+}
+
+static void write_break(const struct writer *writer, unsigned levels) {
+    if (writer->indented) buffer_printf(writer->out, "\n%*s", (int)levels * INDENT_SPACES, "");
+}
+
+static void begin_entry(const struct writer *writer, size_t position) {
+    if (position) buffer_add(writer->out, BYTES(","));
+    write_break(writer, writer->levels + 1);
+}
+
+static int write_entry(struct writer *writer, msgpack_object key, const msgpack_object *value) {
+    writer->way[writer->levels++] = key;
+    int rc = write_value(writer, value);
+    writer->levels--;
+    return rc;
+}
+
+static int write_array(struct writer *writer, msgpack_object_array array) {
+    buffer_add(writer->out, BYTES("["));
+    for (uint32_t i = 0; i < array.size; i++) {
+        begin_entry(writer, i);
+        int rc = write_entry(writer, tree_of_integer((int64_t)i + 1), &array.ptr[i]);
+        if (rc) return rc;
+    }
+    if (array.size) write_break(writer, writer->levels);
+    buffer_add(writer->out, BYTES("]"));
+    return 0;
+}
+
+/* Brackets tell 1 from "1". */
+static void name_member(struct member *member, bool bracketed) {
+    const msgpack_object *key = &member->pair->key;
+    member->name = tree_text(key);
+    if (key->type == MSGPACK_OBJECT_STR) return;
+    struct buffer name = {0};
+    if (bracketed) buffer_add(&name, BYTES("["));
+    if (tree_is_integer(key)) {
+        write_integer(&name, key->via.i64);
+    } else if (key->type == MSGPACK_OBJECT_BOOLEAN) {
+        buffer_add(&name, bytes_of(key->via.boolean ? "true" : "false"));
+    } else if (isfinite(key->via.f64)) {
+        write_finite(&name, key->via.f64);
+    } else {
+        buffer_add(&name, bytes_of(name_infinite(key->via.f64)));
+    }
+    if (bracketed) buffer_add(&name, BYTES("]"));
+    free(member->owned_name);
+    member->owned_name = name.data;
+    member->name = buffer_bytes(&name);
+}
+
+static int members_by_name(const void *a, const void *b) {
+    return bytes_compare(((const struct member *)a)->name, ((const struct member *)b)->name);
+}
+
+/* Returns the first of two members with one name, or NULL. */
+static const struct member *sort_members(struct member *members, size_t count, bool bracketed) {
+    for (size_t i = 0; i < count; i++) name_member(&members[i], bracketed);
+    qsort(members, count, sizeof *members, members_by_name);
+    for (size_t i = 1; i < count; i++)
+        if (bytes_equal(members[i - 1].name, members[i].name)) return &members[i - 1];
+    return NULL;
+}
+
+static int write_members(struct writer *writer, struct member *members, size_t count) {
+    const struct member *clash = sort_members(members, count, false);
+    if (clash && !writer->lenient) {
+        char fault[sizeof(struct quote) + 32];
+        snprintf(fault, sizeof fault, "has two keys that read %s", quote_text(clash->name).text);
+        return refuse(writer, fault);
+    }
+    if (clash) sort_members(members, count, true);
+    buffer_add(writer->out, BYTES("{"));
+    for (size_t i = 0; i < count; i++) {
+        const msgpack_object_kv *pair = members[i].pair;
+        if (!writer->lenient && pair->key.type == MSGPACK_OBJECT_BOOLEAN)
+            return refuse(writer, "has a key that is a boolean");
+        if (!writer->lenient && pair->key.type == MSGPACK_OBJECT_FLOAT64)
+            return refuse(writer, "has a key that is a float");
+        begin_entry(writer, i);
+        int rc = write_string(writer, members[i].name, "has a key that is not UTF-8");
+        if (rc) return rc;
+        buffer_add(writer->out, writer->indented ? BYTES(": ") : BYTES(":"));
+        rc = write_entry(writer, pair->key, &pair->val);
+        if (rc) return rc;
+    }
+    if (count) write_break(writer, writer->levels);
+    buffer_add(writer->out, BYTES("}"));
+    return 0;
+}
+
+static int write_object(struct writer *writer, msgpack_object_map map) {
+    struct member *members = memory_alloc(map.size * sizeof *members);
+    for (uint32_t i = 0; i < map.size; i++) members[i] = (struct member){.pair = &map.ptr[i]};
+    int rc = write_members(writer, members, map.size);
+    for (uint32_t i = 0; i < map.size; i++) free(members[i].owned_name);
+    free(members);
+    return rc;
+}
+
+static int write_value(struct writer *writer, const msgpack_object *value) {
+    switch (value->type) {
+    case MSGPACK_OBJECT_MAP: return write_object(writer, value->via.map);
+    case MSGPACK_OBJECT_ARRAY: return write_array(writer, value->via.array);
+    case MSGPACK_OBJECT_STR: return write_string(writer, tree_text(value), "is a string that is not UTF-8");
+    case MSGPACK_OBJECT_FLOAT64: return write_float(writer, value->via.f64);
+    case MSGPACK_OBJECT_BOOLEAN:
+        buffer_add(writer->out, bytes_of(value->via.boolean ? "true" : "false"));
+        return 0;
+    case MSGPACK_OBJECT_NIL: buffer_add(writer->out, BYTES("null")); return 0;
+    default: write_integer(writer->out, value->via.i64); return 0;
+    }
+}
+
+int json_from_packed(struct bytes packed, unsigned style, struct buffer *out, struct error *error) {
+    struct tree tree;
+    int rc = tree_parse(&tree, packed, MAX_LEVELS, error);
+    if (rc) return rc;
+    struct writer writer = {.out = out,
+                            .error = error,
+                            .lenient = style & JSON_LENIENT,
+                            .indented = style & JSON_INDENTED,
+                            .string = memory_checked(json_string(""))};
+    size_t start = out->size;
+    rc = write_value(&writer, &tree.root);
+    if (rc) out->size = start;
+    json_decref(writer.string);
+    tree_free(&tree);
+    return rc;
+}
