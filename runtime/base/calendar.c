@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/quote.h"
 #include "base/zone.h"
 
 enum { TEXT_BYTES = 64 };
@@ -41,8 +42,8 @@ int calendar_parse(struct bytes iso8601, int64_t *time_ms, struct error *error) 
     }
     if (!parsed)
         return error_set(error, STEMMA_BAD_VALUE,
-                         "\"%.*s\" is not a time: give ISO 8601 text such as \"2031-02-28T09:00:00Z\"",
-                         (int)MIN(iso8601.size, TEXT_BYTES), iso8601.data);
+                         "%s is not a time: give ISO 8601 text such as \"2031-02-28T09:00:00Z\"",
+                         quote_text(iso8601).text);
     *time_ms = g_date_time_to_unix(parsed) * 1000 + (g_date_time_get_microsecond(parsed) + 500) / 1000;
     g_date_time_unref(parsed);
     return zone_check_range(*time_ms, error);

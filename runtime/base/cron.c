@@ -1,4 +1,5 @@
 #include "base/calendar.h"
+#include "base/quote.h"
 #include "base/zone.h"
 
 enum field { MINUTE, HOUR, DAY, MONTH, WEEKDAY, FIELD_COUNT };
@@ -95,8 +96,9 @@ static int parse_fields(const char *at, struct schedule *schedule, struct error 
         if ((field == DAY || field == WEEKDAY) && *at == '*') schedule->either_day = false;
         if (!take_field(&at, field, &schedule->values[field]))
             return error_set(error, STEMMA_BAD_VALUE,
-                             "bad %s \"%.*s\": give *, values from %d to %d, rising ranges, lists or steps",
-                             rule->title, (int)strcspn(start, " \t"), start, rule->least, rule->most);
+                             "bad %s %s: give *, values from %d to %d, rising ranges, lists or steps",
+                             rule->title, quote_text((struct bytes){start, strcspn(start, " \t")}).text,
+                             rule->least, rule->most);
         while (g_ascii_isspace(*at)) at++;
     }
     if (field < FIELD_COUNT || *at)
@@ -154,5 +156,5 @@ int cron_next(struct bytes fields, struct bytes zone_name, int64_t after_ms, int
     if (!rc) rc = zone_find(zone_name, &zone, error);
     if (!rc) rc = zone_to_local(zone, after_ms, &local, error);
     if (!rc) rc = search(&schedule, zone, local, after_ms, next_ms, error);
-    return rc ? error_prefix(error, "cron \"%.*s\"", (int)MIN(fields.size, 80), fields.data) : 0;
+    return rc ? error_prefix(error, "cron %s", quote_text(fields).text) : 0;
 }

@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <math.h>
 
+#include "base/quote.h"
+
 #define MAX_DURATION_MS (10000 * 365.25 * 86400000)
 
 static const struct {
@@ -65,7 +67,7 @@ int duration_parse(struct bytes text, int64_t *duration_ms, struct error *error)
         if (at == end) return round_up(total_ms, duration_ms, error);
     }
     return error_set(error, STEMMA_BAD_VALUE,
-                     "\"%.*s\" is not a duration: give seconds, or text such as \"250ms\", \"15m\", "
+                     "%s is not a duration: give seconds, or text such as \"250ms\", \"15m\", "
                      "\"1h30m\" or \"3d\"",
-                     (int)MIN(text.size, 80), text.data);
+                     quote_text(text).text);
 }

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "base/quote.h"
+
 /* The first moments of the years 1 and 10000. GDate counts days from 1, at the former. */
 #define FIRST_MS (-62135596800000LL)
 #define END_MS 253402300800000LL
@@ -45,9 +47,9 @@ int zone_find(struct bytes name, GTimeZone **zone, struct error *error) {
     *zone = is_plain_name(name) ? load(name) : NULL;
     if (*zone) return 0;
     return error_set(error, STEMMA_BAD_VALUE,
-                     "\"%.*s\" is not a time zone: give a name such as \"Europe/Paris\", or an offset such "
+                     "%s is not a time zone: give a name such as \"Europe/Paris\", or an offset such "
                      "as \"+02:00\"",
-                     (int)MIN(name.size, NAME_BYTES), name.data);
+                     quote_text(name).text);
 }
 
 int zone_out_of_range(struct error *error) {

@@ -67,8 +67,8 @@ struct row_filter {
     uint32_t statuses;    /* A bit for each status that is wanted. */
     bool faulty;          /* Only those with faults. */
     struct bytes after;   /* Only paths beyond this one. */
-    size_t limit;
-    int64_t now_ms; /* Rows that have expired by then are left out. */
+    size_t limit;         /* 0 for none. */
+    int64_t now_ms;       /* Rows that have expired by then are left out. */
 };
 /* All but `limit`. */
 bool row_matches(const struct row *row, const struct row_filter *filter);
@@ -96,7 +96,8 @@ typedef void (*count_visitor)(void *context, struct bytes process, uint32_t vers
 
 struct store {
     /* The last commit's number and time, 0 in a new store, and its transit. */
-    int (*recover)(struct store *, uint64_t *number, int64_t *time_ms, struct buffer *transit, struct error *);
+    int (*recover)(struct store *, uint64_t *number, int64_t *time_ms, struct buffer *transit,
+                   struct error *);
     /* On disk, whole, when it returns. */
     int (*commit)(struct store *, const struct commit *, struct error *);
     /* One bounded piece of background work: folding, and deleting what has expired. */

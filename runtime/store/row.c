@@ -1,0 +1,79 @@
+#include "store/row.h"
+
+#include <assert.h>
+
+#include "base/hash.h"
+#include "base/pack.h"
+#include "base/path.h"
+#include "base/record.h"
+
+enum { ROW_FIELDS = 11 };
+
+const char *status_name(enum status status) {
+    static const char *const names[] = {"running",   "suspended", "stalled",   "ending",
+                                        "completed", "failed",    "cancelled", "terminated",
+                                        "lost",      "hangup",    "forward",   "shadow"};
+    assert(status < COUNT_OF(names));
+    return names[status];
+}
+
+/* Its own inverse. Most times are "never", which so packs into one byte. */
+static uint64_t before_never(uint64_t time_ms) { return (uint64_t)NEVER_MS - time_ms; }
+
+size_t row_pack_begin(struct buffer *out, const struct row *row) {
+    pack_array(out, ROW_FIELDS);
+    pack_string(out, row->path);
+    pack_uint64(out, row->scope);
+    pack_uint64(out, row->partition);
+    pack_uint64(out, row->change);
+    pack_uint64(out, row->incarnation);
+    pack_uint64(out, row->version);
+    pack_uint64(out, row->status);
+    pack_uint64(out, row->faults);
+    pack_uint64(out, before_never((uint64_t)row->wake_ms));
+    pack_uint64(out, before_never((uint64_t)row->expire_ms));
+    return pack_open(out);
+}
+
+void row_pack_end(struct buffer *out, size_t mark) {
+    assert(out->size - mark <= UINT32_MAX);
+    pack_close_blob(out, mark);
+}
+
+bool row_unpack(struct bytes *input, struct row *row) {
+    struct record record;
+    if (!record_read(&record, input)) return false;
+    row->path = record_bytes(&record);
+    row->scope = (uint32_t)record_number(&record);
+    row->partition = (uint32_t)record_number(&record);
+    row->change = (enum row_change)record_number(&record);
+    row->incarnation = record_number(&record);
+    row->version = (uint32_t)record_number(&record);
+    row->status = (enum status)record_number(&record);
+    row->faults = (uint32_t)record_number(&record);
+    row->wake_ms = (int64_t)before_never(record_number(&record));
+    row->expire_ms = (int64_t)before_never(record_number(&record));
+    row->body = record_bytes(&record);
+    return true;
+}
+
+bool row_matches(const struct row *row, const struct row_filter *filter) {
+    return (filter->statuses >> row->status & 1) && row->expire_ms > filter->now_ms &&
+           (!filter->faulty || row->faults > 0) && (!filter->version || row->version == filter->version) &&
+           (!filter->top.size || path_within(row->path, filter->top)) &&
+           bytes_compare(row->path, filter->after) > 0 &&
+           (!filter->max_depth || path_depth(row->path) <= filter->max_depth) &&
+           (!filter->process.size || bytes_equal(path_process(row->path), filter->process));
+}
+
+uint64_t row_key_hash(const struct row *row) { return hash_mix(hash_bytes(row->path), row->scope); }
+
+int row_compare_keys(const struct row *a, const struct row *b) {
+    int order = bytes_compare(a->path, b->path);
+    return order ? order : (a->scope > b->scope) - (a->scope < b->scope);
+}
+
+int row_compare_wakes(const struct row *a, const struct row *b) {
+    if (a->wake_ms != b->wake_ms) return a->wake_ms < b->wake_ms ? -1 : 1;
+    return row_compare_keys(a, b);
+}

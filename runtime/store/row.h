@@ -1,0 +1,15 @@
+/* What every store needs to know of rows, beyond store.h. */
+#ifndef STEMMA_STORE_ROW_H
+#define STEMMA_STORE_ROW_H
+
+#include "store/store.h"
+
+/* Takes one packed row off the front of `input`, which it then points into. False if there is none, whole. */
+bool row_unpack(struct bytes *input, struct row *row);
+
+uint64_t row_key_hash(const struct row *row);
+/* By path and scope; and by wake time first. */
+int row_compare_keys(const struct row *a, const struct row *b);
+int row_compare_wakes(const struct row *a, const struct row *b);
+
+#endif
