@@ -17,67 +17,67 @@ static inline int made_as(uint32_t *made, uint32_t kind) {
     return UNPACK_OK;
 }
 
-static inline int build_nil(struct value_reader *reader, uint32_t *made) {
-    lua_pushlightuserdata(reader->L, NULL);
+static inline int build_nil(struct value_reader *builder, uint32_t *made) {
+    lua_pushlightuserdata(builder->L, NULL);
     return made_as(made, UNFIT_KEY);
 }
 
-static inline int build_flag(struct value_reader *reader, bool flag, uint32_t *made) {
-    lua_pushboolean(reader->L, flag);
+static inline int build_flag(struct value_reader *builder, bool flag, uint32_t *made) {
+    lua_pushboolean(builder->L, flag);
     return made_as(made, FIT_KEY);
 }
 
-static inline int build_integer(struct value_reader *reader, int64_t integer, uint32_t *made) {
-    lua_pushinteger(reader->L, integer);
+static inline int build_integer(struct value_reader *builder, int64_t integer, uint32_t *made) {
+    lua_pushinteger(builder->L, integer);
     return made_as(made, FIT_KEY);
 }
 
-static inline int build_float(struct value_reader *reader, double number, uint32_t *made) {
-    lua_pushnumber(reader->L, number);
+static inline int build_float(struct value_reader *builder, double number, uint32_t *made) {
+    lua_pushnumber(builder->L, number);
     return made_as(made, isnan(number) ? UNFIT_KEY : FIT_KEY);
 }
 
-static inline int build_string(struct value_reader *reader, struct bytes string, uint32_t *made) {
-    lua_pushlstring(reader->L, string.data, string.size);
+static inline int build_string(struct value_reader *builder, struct bytes string, uint32_t *made) {
+    lua_pushlstring(builder->L, string.data, string.size);
     return made_as(made, FIT_KEY);
 }
 
-static inline int build_extension(struct value_reader *reader, struct bytes extension, uint32_t *made) {
-    if (!reader->resolve || !reader->resolve(reader, extension)) return UNPACK_EXTENSION;
+static inline int build_extension(struct value_reader *builder, struct bytes extension, uint32_t *made) {
+    if (!builder->resolve || !builder->resolve(builder, extension)) return UNPACK_EXTENSION;
     return made_as(made, UNFIT_KEY);
 }
 
-static inline int build_table(struct value_reader *reader, uint32_t items, uint32_t pairs) {
+static inline int build_table(struct value_reader *builder, uint32_t items, uint32_t pairs) {
     if (items > INT_MAX || pairs > INT_MAX) return UNPACK_MALFORMED;
-    value_need_stack(reader->L, 4);
-    lua_createtable(reader->L, (int)items, (int)pairs);
-    reader->tables++;
+    value_need_stack(builder->L, 4);
+    lua_createtable(builder->L, (int)items, (int)pairs);
+    builder->tables++;
     return UNPACK_OK;
 }
 
-static inline int build_array(struct value_reader *reader, uint32_t count, uint32_t *made) {
-    int status = build_table(reader, count, 0);
-    if (status == UNPACK_OK) value_set_mark(reader->L, reader->values, -1, MARK_LIST);
+static inline int build_array(struct value_reader *builder, uint32_t count, uint32_t *made) {
+    int status = build_table(builder, count, 0);
+    if (status == UNPACK_OK) value_set_mark(builder->L, builder->values, -1, MARK_LIST);
     *made = 1;
     return status;
 }
 
-static inline int build_item(struct value_reader *reader, uint32_t *array, uint32_t item) {
+static inline int build_item(struct value_reader *builder, uint32_t *array, uint32_t item) {
     (void)item;
-    lua_rawseti(reader->L, -2, (*array)++);
+    lua_rawseti(builder->L, -2, (*array)++);
     return UNPACK_OK;
 }
 
-static inline int build_map(struct value_reader *reader, uint32_t count, uint32_t *made) {
+static inline int build_map(struct value_reader *builder, uint32_t count, uint32_t *made) {
     *made = UNFIT_KEY;
-    return build_table(reader, 0, count);
+    return build_table(builder, 0, count);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): unpack.h fixes the signature. */
-static inline int build_pair(struct value_reader *reader, uint32_t *map, uint32_t key, uint32_t item) {
+static inline int build_pair(struct value_reader *builder, uint32_t *map, uint32_t key, uint32_t item) {
     (void)map, (void)item;
     if (key != FIT_KEY) return UNPACK_BAD_KEY;
-    lua_rawset(reader->L, -3);
+    lua_rawset(builder->L, -3);
     return UNPACK_OK;
 }
 
