@@ -81,7 +81,7 @@ lua_Integer state_length(lua_State *L, int backing) {
     return present;
 }
 
-/* No script can reach these three, so their first argument is always a proxy. */
+/* No script can reach these, so their first argument is always a proxy. */
 static int proxy_index(lua_State *L) {
     lua_rawgetp(L, 1, &value_proxy_key);
     lua_pushvalue(L, 2);
@@ -100,13 +100,18 @@ static int proxy_len(lua_State *L) {
     return 1;
 }
 
+static int proxy_tostring(lua_State *L) {
+    lua_rawgetp(L, 1, &value_proxy_key);
+    enum mark mark = value_mark(L, &machine_of(L)->values, -1);
+    if (mark == MARK_ERROR || mark == MARK_BUG) return value_error_tostring(L);
+    lua_pushliteral(L, "table");
+    return 1;
+}
+
 void state_open(lua_State *L) {
     static const luaL_Reg events[] = {
-        {"__index", proxy_index},
-        {"__newindex", proxy_newindex},
-        {"__len", proxy_len},
-        {"__metatable", NULL},
-        {NULL, NULL},
+        {"__index", proxy_index},       {"__newindex", proxy_newindex}, {"__len", proxy_len},
+        {"__tostring", proxy_tostring}, {"__metatable", NULL},          {NULL, NULL},
     };
     struct machine *machine = machine_of(L);
     lua_rawgeti(L, LUA_REGISTRYINDEX, machine->values.marks[MARK_STATE].reference);
