@@ -5,6 +5,7 @@
 
 #include <lua.h>
 
+#include "base/buffer.h"
 #include "base/limits.h"
 
 struct guard;
@@ -25,5 +26,25 @@ enum verdict guard_end(struct guard *guard);
  * memory that the step holds outside Lua. */
 void guard_check(lua_State *L);
 void guard_charge(lua_State *L, size_t bytes);
+/* guard_check for the turns of a quick loop, which needs it only now and then. */
+static inline void guard_pace(lua_State *L, uint64_t turn) {
+    if (UNLIKELY(turn % 256 == 255)) guard_check(L);
+}
+
+/* After a verdict: "file:line: " of where the script was stopped, or "" if that is not known. What a
+ * stopped script raises says nothing, and passes no message handler. */
+const char *guard_where(const struct guard *guard);
+/* Differs from one guard_begin to the next. */
+uint64_t guard_serial(const struct guard *guard);
+
+/* lua_resume and lua_resetthread for a script's own coroutines, which the guard has to follow. */
+int guard_resume(lua_State *L, lua_State *coroutine, int arguments, int *results);
+int guard_reset(lua_State *L, lua_State *coroutine);
+/* A spoiled coroutine must never be resumed or reset. A verdict spoils those that it stops. */
+void guard_spoil(lua_State *coroutine);
+bool guard_is_spoiled(lua_State *coroutine);
+
+/* Finds the nearest frame of a script, and fills in its source and line. */
+bool guard_find_script(lua_State *L, lua_Debug *frame);
 
 #endif

@@ -6,12 +6,10 @@
 #include <stdio.h>
 
 #include "base/hash.h"
+#include "store/sqlite/seal.h"
 #include "store/store.h"
 
 enum { APPLICATION_ID = 0x5374656d /* "Stem" */ };
-
-/* Exclusive, so that SQLite maps no shared memory, which on a full disk raises SIGBUS. */
-static const char connection_settings[] = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 8192;";
 
 /* Debian's SQLite would otherwise overwrite all of the log once more as it is deleted. */
 static const char writing_settings[] =
@@ -200,6 +198,16 @@ static void identify(struct database *database) {
     database_end_reads(database);
 }
 
+/* Before the first write, which turning the WAL on is. */
+static void set_page_layout(struct database *database) {
+    char setting[64];
+    snprintf(setting, sizeof setting, "PRAGMA page_size = %d", SEAL_PAGE_BYTES);
+    execute(database, setting);
+    if (database_ok(database))
+        check(database, sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_RESERVE_BYTES,
+                                             &(int){SEAL_BYTES}));
+}
+
 static void create(struct database *database) {
     char marks[128];
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d;", APPLICATION_ID,
@@ -219,9 +227,11 @@ void database_open(struct database *database, const char *folder) {
     if (folder && folder_open(&database->folder, folder, &database->failure)) return;
     errno = 0;
     check(database, sqlite3_open_v2(folder ? database->folder.database : ":memory:", &database->connection,
-                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL));
-    execute(database, connection_settings);
+                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, seal_vfs()));
+    /* So that SQLite maps no shared memory, which on a full disk raises SIGBUS. */
+    execute(database, "PRAGMA locking_mode = EXCLUSIVE");
     identify(database);
+    if (database->head.writes == 0) set_page_layout(database);
     execute(database, writing_settings);
     if (database->head.writes == 0) create(database);
 }

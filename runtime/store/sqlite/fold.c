@@ -6,6 +6,8 @@
  * folds write each page of the tables less often, but take more memory, and longer to replay. */
 enum { FULL_KEYS = 1 << 17, FULL_BYTES = 32 << 20, FULL_PIECES = 1 << 15 };
 enum { SLICE_ROWS = 4096, SLICE_BYTES = 4 << 20, OLD_MS = 30000 };
+/* A fold may fall this far behind, so that small commits do not each pay for a slice. */
+enum { LAG_ROWS = 512 };
 
 /* 1 when full. */
 static double fullness(const struct backlog *backlog) {
@@ -78,7 +80,7 @@ void fold_keep_pace(struct fold *fold, struct log *log, int64_t now_ms) {
         if (!fold->entries && full < 1) return;
         if (!fold->entries)
             begin(fold, log);
-        else if (owed >= 1 || (double)(fold->done + SLICE_ROWS / 8) <= owed * (double)fold->count)
+        else if (owed >= 1 || owed * (double)fold->count >= (double)(fold->done + LAG_ROWS))
             advance(fold, log, now_ms);
         else
             return;

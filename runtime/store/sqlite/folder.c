@@ -57,13 +57,14 @@ static int make_database(const char *folder, const char *database) {
 int folder_open(struct folder *folder, const char *path, struct error *error) {
     int lock = -1;
     int failure = *path ? make_folder(path) : ENOENT;
-    /* Absolute, or SQLite would read a folder named "file:x" as a URI. */
-    char *absolute = failure ? NULL : realpath(path, NULL);
-    if (!failure && !absolute) failure = errno;
-    if (!failure) failure = take_lock(absolute, &lock);
-    if (lock >= 0) *folder = (struct folder){g_build_filename(absolute, FOLDER_DATABASE, NULL), lock};
-    if (!failure) failure = make_database(absolute, folder->database);
-    free(absolute);
+    if (!failure) failure = take_lock(path, &lock);
+    if (lock >= 0) {
+        /* Absolute, or SQLite would read a folder named "file:x" as a URI. */
+        char *base = g_path_is_absolute(path) ? g_strdup("/") : g_get_current_dir();
+        *folder = (struct folder){g_build_filename(base, path, FOLDER_DATABASE, NULL), lock};
+        g_free(base);
+        if (!failure) failure = make_database(path, folder->database);
+    }
     if (!failure) return 0;
     folder_close(folder);
     if (failure == EWOULDBLOCK)

@@ -43,17 +43,9 @@ bool table_next(struct database *database, sqlite3_stmt *query, struct table_row
 }
 
 bool table_find(struct database *database, const struct row *key, struct table_row *stored) {
-    /* A row whose key is damaged would pass for absent. But it still lies where it belongs, on one side
-     * of where the search ends, so both neighbours are checked. */
-    sqlite3_stmt *query =
-        DATABASE_QUERY(database, TABLE_SELECT "WHERE (path, scope) >= (?, ?) ORDER BY path, scope",
-                       AS_BLOB(key->path), AS_NUMBER(key->scope));
-    if (table_next(database, query, stored) && row_compare_keys(&stored->row, key) == 0) return true;
-    query =
-        DATABASE_QUERY(database, TABLE_SELECT "WHERE (path, scope) < (?, ?) ORDER BY path DESC, scope DESC",
-                       AS_BLOB(key->path), AS_NUMBER(key->scope));
-    table_next(database, query, stored);
-    return false;
+    sqlite3_stmt *query = DATABASE_QUERY(database, TABLE_SELECT "WHERE path = ? AND scope = ?",
+                                         AS_BLOB(key->path), AS_NUMBER(key->scope));
+    return table_next(database, query, stored);
 }
 
 /* Checks each chunk of a row, and copies it to its place in `body`, or deletes it if that is NULL. */

@@ -1,0 +1,187 @@
+#include "api/arguments.h"
+
+#include "api/check.h"
+#include "base/path.h"
+
+static struct argument *slot_of(struct arguments *arguments, const struct parameter *parameter) {
+    return (struct argument *)(void *)((char *)arguments + parameter->slot);
+}
+
+static int take_path(struct argument *argument, struct bytes text, const struct limits *limits,
+                     struct error *error) {
+    int rc = path_parse(text, limits->path_segments, &argument->owned, error);
+    argument->text = buffer_bytes(&argument->owned);
+    return rc;
+}
+
+static void add_digits(struct buffer *out, uint64_t number, unsigned count) {
+    while (count--) buffer_append(out, &"0123456789abcdefghjkmnpqrstvwxyz"[number >> (5 * count) & 31], 1);
+}
+
+static int take_root(struct argument *argument, struct node *node, struct error *error) {
+    struct bytes what = argument->text;
+    struct buffer path = {0};
+    bool absolute = what.size && what.data[0] == '/';
+    bool fresh = !absolute && !memchr(what.data, ':', what.size);
+    int rc = fresh ? path_check_name(what, error) : 0;
+    if (rc) return rc;
+    if (!absolute) buffer_add(&path, BYTES("/"));
+    buffer_add(&path, what);
+    if (fresh) { /* The time comes first: lists are then oldest first, and the store's keys in order. */
+        buffer_add(&path, BYTES(":"));
+        add_digits(&path, (uint64_t)engine_now_ms(node->engine), 9);
+        add_digits(&path, engine_random(node->engine), 11);
+    }
+    rc = take_path(argument, buffer_bytes(&path), &node->settings.limits, error);
+    buffer_free(&path);
+    if (rc || path_parent(argument->text).size == 0) return rc;
+    return error_set(error, STEMMA_BAD_VALUE, "%.*s is no root; only its parent can spawn it",
+                     BYTES_ARGS(argument->text));
+}
+
+static int check_message_name(const struct argument *argument, struct error *error) {
+    struct bytes name = argument->text;
+    if (name.size == 0 || name.size > LIMITS_NAME_BYTES)
+        return check_refuse(argument->object, "a name of 1 to 255 bytes", error);
+    if (name.data[0] != '_') return 0;
+    return error_set(error, STEMMA_REFUSED, "%.*s begins with \"_\", so it is not for outside clients",
+                     BYTES_ARGS(name));
+}
+
+/* Packing it anew leaves the core only one spelling of each value to read, whoever wrote the input. */
+static int take_value(struct argument *argument, const struct limits *limits, struct error *error) {
+    tree_pack(&argument->owned, argument->object);
+    argument->text = buffer_bytes(&argument->owned);
+    if (argument->text.size <= limits->message_bytes) return 0;
+    return error_set(error, STEMMA_LIMIT, "%zu bytes is more than the %zu that a message may have",
+                     argument->text.size, limits->message_bytes);
+}
+
+static int check_files(const struct argument *argument, const struct caller *caller, struct error *error) {
+    const msgpack_object *files = argument->object;
+    if (files->type == MSGPACK_OBJECT_MAP) return 0;
+    if (files->type != MSGPACK_OBJECT_STR || !argument->text.size ||
+        memchr(argument->text.data, 0, argument->text.size))
+        return check_refuse(files, "a file, a folder, or a table of sources by file name", error);
+    if (caller->local) return 0;
+    return error_set(error, STEMMA_REFUSED, "only a local caller may name a file or folder; send the sources");
+}
+
+static int take_duration(struct argument *argument, struct error *error) {
+    int rc = check_duration(argument->object, &argument->number, error);
+    if (argument->number == 0) argument->number = 1; /* To the engine, 0 is no timeout at all. */
+    return rc;
+}
+
+static int take_wait(struct argument *argument, struct error *error) {
+    if (check_flag(argument->object, &argument->given, error) == 0) return 0;
+    argument->given = true;
+    return take_duration(argument, error);
+}
+
+static int take_status(struct argument *argument, struct error *error) {
+    enum { LIVE = STATUS_LOST + 1, ENDED, LIVE_BITS = (1 << (STATUS_ENDING + 1)) - 1 };
+    const char *names[] = {[LIVE] = "live", [ENDED] = "ended"};
+    for (int status = 0; status < LIVE; status++) names[status] = status_name((enum status)status);
+    size_t index;
+    int rc = CHECK_CHOICE(argument->object, "status", names, &index, error);
+    argument->number = index == LIVE    ? LIVE_BITS
+                       : index == ENDED ? ARGUMENTS_ALL_STATUSES & ~LIVE_BITS
+                                        : 1 << index;
+    return rc;
+}
+
+static int take_level(struct argument *argument, struct error *error) {
+    size_t index;
+    int rc = CHECK_CHOICE(argument->object, "level", logs_level_names, &index, error);
+    argument->number = (int64_t)index;
+    return rc;
+}
+
+static int take(struct argument *argument, const struct parameter *parameter, struct node *node,
+                const struct caller *caller, struct error *error) {
+    const struct limits *limits = &node->settings.limits;
+    const msgpack_object *value = argument->object;
+    enum argument_type type = parameter->type;
+    bool is_text = type <= ARG_NAME || type == ARG_TEXT;
+    argument->text = tree_text(value);
+    if (is_text && check_text(value, &argument->text, error)) return (int)error->code;
+    if (type == ARG_SUBTREE && bytes_equal(argument->text, BYTES("/"))) {
+        argument->text = NO_BYTES;
+        return 0;
+    }
+    switch (type) {
+    case ARG_PATH:
+    case ARG_SUBTREE: return take_path(argument, argument->text, limits, error);
+    case ARG_ROOT: return take_root(argument, node, error);
+    case ARG_PROCESS: return path_check_name(argument->text, error);
+    case ARG_NAME: return check_message_name(argument, error);
+    case ARG_VALUE: return take_value(argument, limits, error);
+    case ARG_FILES: return check_files(argument, caller, error);
+    case ARG_INTEGER: return check_integer(value, parameter->least, parameter->most, &argument->number, error);
+    case ARG_DURATION: return take_duration(argument, error);
+    case ARG_WAIT: return take_wait(argument, error);
+    case ARG_STATUS: return take_status(argument, error);
+    case ARG_LEVEL: return take_level(argument, error);
+    case ARG_TEXT: break;
+    }
+    return 0;
+}
+
+static int place_all(struct arguments *arguments, const struct operation *operation, size_t count,
+                     struct error *error) {
+    const msgpack_object *map = &arguments->tree.root;
+    if (map->type == MSGPACK_OBJECT_NIL) return 0;
+    if (map->type != MSGPACK_OBJECT_MAP) return check_refuse(map, "a table of arguments by name", error);
+    for (uint32_t i = 0; i < map->via.map.size; i++) {
+        const msgpack_object_kv *pair = &map->via.map.ptr[i];
+        size_t index;
+        int rc = check_choice(&pair->key, "option", operation->parameters, count, sizeof(struct parameter),
+                              &index, error);
+        if (rc) return rc;
+        if (pair->val.type == MSGPACK_OBJECT_NIL) continue;
+        struct argument *argument = slot_of(arguments, &operation->parameters[index]);
+        if (argument->given)
+            return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", operation->parameters[index].name);
+        argument->given = true;
+        argument->object = &pair->val;
+    }
+    return 0;
+}
+
+static int take_all(struct arguments *arguments, struct node *node, const struct operation *operation,
+                    const struct caller *caller, struct error *error) {
+    size_t count = operation_parameter_count(operation);
+    int rc = place_all(arguments, operation, count, error);
+    for (size_t i = 0; i < count && !rc; i++) {
+        const struct parameter *parameter = &operation->parameters[i];
+        struct argument *argument = slot_of(arguments, parameter);
+        argument->text = NO_BYTES;
+        argument->number = parameter->fallback;
+        if (!argument->given && parameter->place == PLACE_REQUIRED)
+            rc = error_set(error, STEMMA_BAD_VALUE, "%s is missing", parameter->name);
+        else if (argument->given && take(argument, parameter, node, caller, error))
+            rc = error_prefix(error, "%s", parameter->name);
+    }
+    return rc;
+}
+
+int arguments_read(struct arguments *arguments, struct node *node, const struct operation *operation,
+                   const struct caller *caller, struct bytes packed, struct error *error) {
+    *arguments = (struct arguments){0};
+    unsigned levels = node->settings.limits.message_levels;
+    int rc = tree_parse(&arguments->tree, packed, levels + 1, error);
+    /* Its own message would count the map of arguments as a level. */
+    if (rc == STEMMA_LIMIT) error_set(error, STEMMA_LIMIT, "a message may nest at most %u levels", levels);
+    if (rc == 0) {
+        rc = take_all(arguments, node, operation, caller, error);
+        if (rc) arguments_free(arguments, operation);
+    }
+    return rc ? error_prefix(error, "%s", operation->name) : 0;
+}
+
+void arguments_free(struct arguments *arguments, const struct operation *operation) {
+    for (size_t i = operation_parameter_count(operation); i--;)
+        buffer_free(&slot_of(arguments, &operation->parameters[i])->owned);
+    tree_free(&arguments->tree);
+}

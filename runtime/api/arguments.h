@@ -1,0 +1,15 @@
+/* Checks an operation's arguments against its row. Nothing after this checks them again. */
+#ifndef STEMMA_API_ARGUMENTS_H
+#define STEMMA_API_ARGUMENTS_H
+
+#include "api/operation.h"
+
+/* The arguments point into `packed`. After an error there is nothing to free. */
+int arguments_read(struct arguments *arguments, struct node *node, const struct operation *operation,
+                   const struct caller *caller, struct bytes packed, struct error *error);
+void arguments_free(struct arguments *arguments, const struct operation *operation);
+
+/* The status bits of every instance and record. */
+enum { ARGUMENTS_ALL_STATUSES = (1 << (STATUS_LOST + 1)) - 1 };
+
+#endif

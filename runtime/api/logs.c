@@ -1,0 +1,102 @@
+#include "api/logs.h"
+
+#include "api/answer.h"
+#include "base/path.h"
+
+const char *const logs_level_names[] = {"debug", "info", "warn", "error"};
+
+struct log_entry {
+    enum log_level level;
+    size_t path_size, packed_size;
+    char data[]; /* The path, then the packed entry. */
+};
+
+void logs_open(struct logs *logs) {
+    *logs = (struct logs){.ring = memory_alloc(LOGS_ENTRIES * sizeof(void *)), .first = 1, .next = 1};
+    pthread_mutex_init(&logs->lock, NULL);
+}
+
+static void drop_oldest(struct logs *logs) {
+    struct log_entry *entry = logs->ring[logs->first++ % LOGS_ENTRIES];
+    logs->bytes -= entry->path_size + entry->packed_size;
+    free(entry);
+}
+
+void logs_close(struct logs *logs) {
+    while (logs->first < logs->next) drop_oldest(logs);
+    free((void *)logs->ring);
+    pthread_mutex_destroy(&logs->lock);
+}
+
+/* One huge entry must not push all the others out. */
+static void pack_entry(struct buffer *out, const struct notice *notice, uint64_t sequence) {
+    bool stalled = notice->kind == NOTICE_STALLED;
+    bool has_fields = notice->fields.size && notice->fields.size <= LOGS_ENTRY_BYTES;
+    bool cut = notice->text.size > LOGS_ENTRY_BYTES || notice->fields.size > LOGS_ENTRY_BYTES;
+    struct bytes text = notice->text;
+    if (text.size > LOGS_ENTRY_BYTES) text.size = LOGS_ENTRY_BYTES;
+
+    pack_map(out, 6 + (size_t)has_fields + stalled + cut);
+    answer_put_integer(out, "sequence", (int64_t)sequence);
+    pack_text(out, "time");
+    pack_double(out, (double)notice->time_ms / 1000);
+    answer_put_text(out, "level", bytes_of(logs_level_names[notice->level]));
+    answer_put_text(out, "path", notice->path);
+    answer_put_integer(out, "version", notice->version);
+    answer_put_text(out, "text", text);
+    if (has_fields) {
+        pack_text(out, "fields");
+        pack_packed(out, notice->fields);
+    }
+    if (stalled) {
+        pack_text(out, "stalled");
+        pack_true(out);
+    }
+    if (cut) {
+        pack_text(out, "cut");
+        pack_true(out);
+    }
+}
+
+void logs_add(struct logs *logs, const struct notice *notice, struct buffer *packed) {
+    packed->size = 0;
+    pthread_mutex_lock(&logs->lock);
+    pack_entry(packed, notice, logs->next);
+    size_t size = notice->path.size + packed->size;
+    struct log_entry *entry = memory_alloc(sizeof *entry + size);
+    *entry = (struct log_entry){notice->level, notice->path.size, packed->size};
+    if (notice->path.size) memcpy(entry->data, notice->path.data, notice->path.size);
+    memcpy(entry->data + entry->path_size, packed->data, packed->size);
+
+    while (logs->next - logs->first == LOGS_ENTRIES || logs->bytes + size > LOGS_BYTES) drop_oldest(logs);
+    logs->ring[logs->next++ % LOGS_ENTRIES] = entry;
+    logs->bytes += size;
+    pthread_mutex_unlock(&logs->lock);
+}
+
+static const struct log_entry *wanted(const struct logs *logs, uint64_t sequence,
+                                      const struct logs_filter *filter) {
+    const struct log_entry *entry = logs->ring[sequence % LOGS_ENTRIES];
+    struct bytes path = {entry->data, entry->path_size};
+    return entry->level >= filter->level && path_within(path, filter->top) ? entry : NULL;
+}
+
+void logs_read(struct logs *logs, const struct logs_filter *filter, struct buffer *out) {
+    pthread_mutex_lock(&logs->lock);
+    uint64_t at = logs->next;
+    if (filter->follows)
+        at = filter->after < logs->first ? logs->first : filter->after + 1;
+    else
+        for (size_t found = 0; at > logs->first && found < filter->limit;)
+            found += wanted(logs, --at, filter) != NULL;
+
+    size_t mark = pack_open(out), count = 0;
+    for (; at < logs->next && count < filter->limit; at++) {
+        const struct log_entry *entry = wanted(logs, at, filter);
+        if (!entry) continue;
+        buffer_append(out, entry->data + entry->path_size, entry->packed_size);
+        count++;
+    }
+    pack_close_array(out, mark, count);
+    pthread_mutex_unlock(&logs->lock);
+}

@@ -1,0 +1,52 @@
+/* What operations act on: an engine, its store and its recent logs.
+ * Threads: any may operate; opening, crashing, restarting and closing are for one at a time, alone. */
+#ifndef STEMMA_API_NODE_H
+#define STEMMA_API_NODE_H
+
+#include "api/logs.h"
+#include "api/settings.h"
+#include "engine/engine.h"
+
+/* Hears each notice, with its packed log entry, on the engine's store thread. */
+struct listener {
+    void (*hear)(void *context, const struct notice *notice, struct bytes entry);
+    void *context;
+};
+
+struct node {
+    struct settings settings; /* After a crash, `now_ms` is the virtual clock. */
+    const struct behaviour *behaviour;
+    struct store *store;
+    struct engine *engine; /* NULL after a crash. */
+    struct logs logs;
+    struct listener listener;
+    struct buffer entry; /* The store thread's. */
+
+    pthread_mutex_t lock; /* Over the rest. */
+    struct error failure, interruption;
+    bool *waiting;
+};
+
+/* Recovers the store. Nothing runs until node_start, so a deploy can come first. */
+int node_open(const struct settings *settings, const struct behaviour *behaviour, struct listener listener,
+              struct node **node, struct error *error);
+void node_start(struct node *node);
+void node_close(struct node *node);
+
+/* Drops all that is not stored. */
+void node_crash(struct node *node);
+/* After a crash: recovers under the node's present settings, and starts. */
+int node_recover(struct node *node, struct error *error);
+/* `unavailable` after a crash. */
+int node_check_up(const struct node *node, struct error *error);
+
+/* The rest is for a node's sole client, which runs the clock if time is virtual. */
+
+/* Like engine_wait. It fails if the store has, or once interrupted; `*stuck` is whether it ended with
+ * neither that nor `done`. */
+int node_wait(struct node *node, bool *done, int64_t until_ms, bool *stuck, struct error *error);
+/* From any thread or a listener: makes node_wait fail with this error, until node_carry_on. */
+void node_interrupt(struct node *node, const struct error *reason);
+void node_carry_on(struct node *node);
+
+#endif

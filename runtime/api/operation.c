@@ -1,0 +1,178 @@
+#include "api/operation.h"
+
+#include <semaphore.h>
+
+#include "api/answer.h"
+#include "api/arguments.h"
+
+const struct operation *operation_find(struct bytes name) {
+    for (size_t i = 0; i < operation_count; i++)
+        if (bytes_equal(name, bytes_of(operations[i].name))) return &operations[i];
+    return NULL;
+}
+
+size_t operation_parameter_count(const struct operation *operation) {
+    size_t count = 0;
+    while (count < OPERATION_MAX_PARAMETERS && operation->parameters[count].name) count++;
+    return count;
+}
+
+/* The engine answers a start with nil, and the client is owed the path. */
+struct starting {
+    answer_handler handler;
+    void *context;
+    struct buffer path;
+};
+
+static void on_started(void *context, bool ok, struct bytes value) {
+    struct starting *starting = context;
+    starting->handler(starting->context, ok, ok ? buffer_bytes(&starting->path) : value);
+    buffer_free(&starting->path);
+    free(starting);
+}
+
+static uint64_t begin_ask(struct node *node, enum ask_kind kind, const struct arguments *arguments,
+                          answer_handler handler, void *context) {
+    struct ask ask = {
+        .kind = kind,
+        .path = arguments->path.text,
+        .name = arguments->name.given ? arguments->name.text : NO_BYTES,
+        .payload = arguments->payload.given ? arguments->payload.text : NO_BYTES,
+        .timeout_ms = kind == ASK_START ? arguments->wait.number : arguments->timeout.number,
+        .number = (uint64_t)(kind == ASK_START ? arguments->version.number : arguments->id.number),
+        .wait = arguments->wait.given,
+    };
+    if (kind != ASK_START || ask.wait) return engine_ask(node->engine, &ask, handler, context);
+    struct starting *starting = memory_alloc(sizeof *starting);
+    *starting = (struct starting){.handler = handler, .context = context};
+    pack_string(&starting->path, ask.path);
+    return engine_ask(node->engine, &ask, on_started, starting);
+}
+
+uint64_t operation_begin(struct node *node, const struct operation *operation, const struct caller *caller,
+                         struct bytes packed, answer_handler handler, void *context) {
+    struct arguments arguments;
+    struct error error;
+    struct buffer answer = {0};
+    int rc = node_check_up(node, &error);
+    if (rc == 0) rc = arguments_read(&arguments, node, operation, caller, packed, &error);
+    if (rc == 0 && !operation->run) {
+        uint64_t ticket = begin_ask(node, operation->ask, &arguments, handler, context);
+        arguments_free(&arguments, operation);
+        return ticket;
+    }
+    if (rc == 0) {
+        rc = operation->run(node, &arguments, &answer, &error);
+        arguments_free(&arguments, operation);
+    }
+    if (rc) {
+        answer.size = 0;
+        error_pack(&answer, &error, 0);
+    }
+    handler(context, rc == 0, buffer_bytes(&answer));
+    buffer_free(&answer);
+    return 0;
+}
+
+/* A thread that sleeps until its answer has come. */
+struct sleeper {
+    sem_t answered;
+    bool ok;
+    struct buffer *out;
+};
+
+static void sleeper_open(struct sleeper *sleeper, struct buffer *out) {
+    sleeper->out = out;
+    sem_init(&sleeper->answered, 0, 0);
+}
+
+static void sleeper_wake(void *context, bool ok, struct bytes value) {
+    struct sleeper *sleeper = context;
+    sleeper->ok = ok;
+    pack_packed(sleeper->out, value);
+    sem_post(&sleeper->answered);
+}
+
+static bool sleeper_wait(struct sleeper *sleeper) {
+    while (sem_wait(&sleeper->answered) != 0) continue; /* A signal came. */
+    sem_destroy(&sleeper->answered);
+    return sleeper->ok;
+}
+
+int operation_ask(struct node *node, enum ask_kind kind, struct bytes path, struct buffer *packed,
+                  struct tree *answer, struct error *error) {
+    struct sleeper sleeper;
+    sleeper_open(&sleeper, packed);
+    struct ask ask = {.kind = kind, .path = path, .name = NO_BYTES, .payload = NO_BYTES};
+    engine_ask(node->engine, &ask, sleeper_wake, &sleeper);
+    bool ok = sleeper_wait(&sleeper);
+    int rc = tree_parse(answer, buffer_bytes(packed), ANSWER_LEVELS, error);
+    if (rc || ok) return rc;
+    enum error_code code = STEMMA_FAILED;
+    for (enum error_code known = STEMMA_NOT_FOUND; known <= STEMMA_UNAVAILABLE; known++)
+        if (answer_is(&answer->root, "code", error_name(known))) code = known;
+    rc = error_set(error, code, "%.*s", BYTES_ARGS(answer_text(&answer->root, "message")));
+    tree_free(answer);
+    return rc;
+}
+
+/* A sole caller's wait, which it may walk away from. Under the node's lock; the last to leave frees it. */
+struct pending {
+    struct node *node;
+    struct buffer *out; /* NULL once the caller has gone. */
+    bool woken, answered, ok;
+};
+
+static void pending_answer(void *context, bool ok, struct bytes value) {
+    struct pending *pending = context;
+    struct node *node = pending->node;
+    pthread_mutex_lock(&node->lock);
+    if (pending->out) {
+        pack_packed(pending->out, value);
+        pending->answered = true;
+        pending->ok = ok;
+        if (node->engine) engine_wake(node->engine, &pending->woken);
+    } else {
+        free(pending);
+    }
+    pthread_mutex_unlock(&node->lock);
+}
+
+static void pending_wait(struct pending *pending, const struct operation *operation, struct error *error) {
+    struct node *node = pending->node;
+    bool frozen = node->settings.virtual_time && !operation->waits, stuck;
+    node_wait(node, &pending->woken, frozen ? engine_now_ms(node->engine) : NEVER_MS, &stuck, error);
+    if (stuck)
+        error_set(error, STEMMA_STUCK, "%s: %s", operation->name,
+                  frozen ? "nothing can answer until the clock moves" : "nothing can ever happen to answer it");
+}
+
+static bool perform_alone(struct node *node, const struct operation *operation, const struct caller *caller,
+                          struct bytes arguments, struct buffer *out) {
+    struct pending *pending = memory_alloc(sizeof *pending);
+    *pending = (struct pending){.node = node, .out = out};
+    struct error error = {0};
+    uint64_t ticket = operation_begin(node, operation, caller, arguments, pending_answer, pending);
+    if (node->engine && !operation->run) pending_wait(pending, operation, &error);
+
+    pthread_mutex_lock(&node->lock);
+    bool answered = pending->answered, ok = pending->ok;
+    pending->out = NULL;
+    pthread_mutex_unlock(&node->lock);
+    if (answered) {
+        free(pending);
+        return ok;
+    }
+    engine_withdraw(node->engine, ticket);
+    error_pack(out, &error, 0);
+    return false;
+}
+
+bool operation_perform(struct node *node, const struct operation *operation, const struct caller *caller,
+                       struct bytes arguments, struct buffer *out) {
+    if (caller->sole) return perform_alone(node, operation, caller, arguments, out);
+    struct sleeper sleeper;
+    sleeper_open(&sleeper, out);
+    operation_begin(node, operation, caller, arguments, sleeper_wake, &sleeper);
+    return sleeper_wait(&sleeper);
+}

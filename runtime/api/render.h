@@ -1,0 +1,17 @@
+/* Answers as people read them, for the command line and the REPL. Each appends whole lines of safe text (see
+ * text.h), and takes a value of any shape. */
+#ifndef STEMMA_API_RENDER_H
+#define STEMMA_API_RENDER_H
+
+#include "base/tree.h"
+
+typedef void renderer(struct buffer *out, const msgpack_object *answer);
+
+renderer render_deploy, render_versions, render_rollback;
+renderer render_list, render_tree, render_inspect, render_why, render_history, render_faults, render_logs;
+/* Any value; one log entry; an error table, as "code: message". */
+renderer render_value, render_log, render_error;
+
+void render_packed(struct buffer *out, renderer *render, struct bytes packed);
+
+#endif

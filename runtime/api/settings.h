@@ -1,0 +1,34 @@
+/* How a node is set up, by name: the same names in the test kit, on the command line and when embedding.
+ * Errors are `bad_value`. */
+#ifndef STEMMA_API_SETTINGS_H
+#define STEMMA_API_SETTINGS_H
+
+#include <limits.h>
+
+#include "base/limits.h"
+#include "base/tree.h"
+
+struct settings {
+    char data[PATH_MAX]; /* Empty for a store in memory. */
+    unsigned workers;
+    bool virtual_time, verify_replay;
+    bool has_now;
+    int64_t now_ms;
+    uint64_t seed;
+    struct limits limits;
+};
+
+#define SETTINGS_DEFAULT ((struct settings){.limits = LIMITS_DEFAULT})
+
+/* The error of this one does not repeat the name. */
+int settings_set(struct settings *settings, struct bytes name, const msgpack_object *value,
+                 struct error *error);
+int settings_set_limit(struct settings *settings, const msgpack_object *name, const msgpack_object *value,
+                       struct error *error);
+/* Sets all that a packed map names. No bytes, or nil, change nothing. */
+int settings_read(struct settings *settings, struct bytes packed, struct error *error);
+
+/* Appends a line for each limit, as cells for text_columns. */
+void settings_describe_limits(struct buffer *cells);
+
+#endif

@@ -1,0 +1,103 @@
+/* One worker's share of a node: the instances of its partitions. It does no I/O and reads no clock. The
+ * engine sets the time, hands in messages and loaded rows, and carries off what piles up in the buffers.
+ * Threads: one at a time. Nothing here is shared with another core but the catalog. */
+#ifndef STEMMA_CORE_CORE_H
+#define STEMMA_CORE_CORE_H
+
+#include "core/instance.h"
+
+struct core_options {
+    unsigned index, workers;
+    const struct behaviour *behaviour;
+    struct catalog *catalog;
+    struct limits limits;
+    bool verify_replay;
+    uint64_t run; /* Tells this run of the node from the earlier ones. */
+    uint64_t seed;
+    /* Appends a version's source. */
+    int (*source)(void *context, const struct version *version, struct buffer *out, struct error *error);
+    void *context;
+};
+
+/* The records of `outputs`. */
+enum output_kind {
+    OUTPUT_ANSWER, /* [kind, ticket, ok, value] */
+    OUTPUT_NOTICE, /* [kind, and the fields of struct notice] */
+};
+
+/* A core with suspects wants core_patrol this often. */
+enum { CORE_PATROL_MS = 100 };
+/* A row's wake time that means "at start-up, before anything else", and "at once". */
+enum { WAKE_LOST_MS = 0, WAKE_NOW_MS = 1 };
+/* The engine loads instances this long before their timers are due, and none so near is evicted. */
+enum { WAKE_AHEAD_MS = 1000 };
+
+struct core {
+    struct core_options options;
+    int64_t now_ms;
+
+    /* For the engine to carry off. */
+    struct buffer *outboxes; /* Envelopes, for each other worker. */
+    bool posted;             /* To any of them. */
+    struct buffer loads;     /* [path, scope] for the store. */
+    struct buffer outputs;   /* They wait for the next commit. */
+    int64_t dormant_ms;      /* The earliest wake time among instances evicted lately. */
+    size_t unsealed_bytes;
+    struct error failure; /* A stored form made no sense. */
+    uint64_t steps, dropped;
+    size_t resident;
+
+    /* Incarnations whose next step would crash the process. Borrowed; zeroed once acted on. */
+    uint64_t *poisoned;
+    size_t poisoned_count;
+    struct instance *volatile running;
+
+    struct machine *machine;
+    struct places places;
+    struct link *queue; /* Messages to route. It is empty whenever a step begins. */
+    struct instance *first_ready, *last_ready;
+    struct heap timers; /* Of instances, by their first timer. */
+    uint64_t order, draws;
+    size_t gates;
+    struct buffer dirty, loading, suspects; /* Of pointers to instances. */
+    struct link *aged[2];                   /* Ledgers, oldest first: of the live, and of the stale. */
+    size_t aged_count[2];
+    struct version *loaded;
+    unsigned swept; /* The catalog's changes when unused versions were last unloaded. */
+    struct detective *detective;
+    /* Scratch. The first five belong to the running step. */
+    struct buffer value, traceback, observed, awaited, address, scratch;
+};
+
+void core_open(struct core *core, const struct core_options *options);
+void core_close(struct core *core);
+
+/* Takes in envelopes. Those that are `recovered` were in transit at the last commit. */
+void core_receive(struct core *core, struct bytes envelopes, bool recovered);
+/* Answers a load; `row` is NULL if the store has none. */
+void core_loaded(struct core *core, struct bytes path, uint32_t scope, const struct row *row);
+/* Takes a STATUS_SHADOW row at start-up, and tells those who wait for it. */
+void core_lose(struct core *core, const struct row *row);
+
+/* Does a little work, mostly one step. False if there was none. */
+bool core_work(struct core *core);
+/* Routes what has been received, and runs no step but queries. */
+void core_route(struct core *core);
+
+/* Looks for deadlocks among waits that have lasted, or if `idle` among all. */
+void core_patrol(struct core *core, bool idle);
+bool core_wants_patrol(const struct core *core, uint64_t node_steps);
+/* Before a patrol: the steps of all cores so far. */
+void core_note_steps(struct core *core, uint64_t node_steps);
+
+/* Appends this core's part of a commit, and the messages that it holds outside any instance. */
+void core_seal(struct core *core, uint64_t number, struct buffer *rows, struct buffer *transit);
+static inline bool core_is_dirty(const struct core *core) { return core->dirty.size || core->outputs.size; }
+/* Frees idle instances beyond the limit, of those that commits up to `committed` hold. */
+void core_evict(struct core *core, uint64_t committed);
+bool core_wants_eviction(const struct core *core);
+
+/* Visits the live memory-only instances, in no order. */
+void core_census(struct core *core, row_visitor visit, void *context);
+
+#endif

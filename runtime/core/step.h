@@ -1,0 +1,157 @@
+/* One step, between the core and a behaviour. The core fills in what happened; the behaviour runs the code,
+ * which asks for effects through the functions below, and fills in how it ended. Nothing takes effect until
+ * the core keeps the step. In replay the same calls only add to the hash, and answer as they did before.
+ * A call that returns an error has changed nothing. */
+#ifndef STEMMA_CORE_STEP_H
+#define STEMMA_CORE_STEP_H
+
+#include "base/ring.h"
+#include "core/behaviour.h"
+#include "core/notice.h"
+
+/* Stored: only ever add to these, before STEP_QUERY. */
+enum step_kind {
+    STEP_INIT,
+    STEP_RUN,
+    STEP_MESSAGE,
+    STEP_HOOK,    /* `name` is the hook's. It gets the sender, if there is one, and then the payload. */
+    STEP_REPLY,   /* Settles the future `ref`; the task goes on only with ENTRY_RESUMES. */
+    STEP_WAKE,    /* The wait was over when it began, or its predicate holds. */
+    STEP_TIMEOUT, /* Also the end of a sleep. */
+    STEP_RAISE,   /* The payload is raised in the wait. */
+    STEP_UNDO,    /* Runs the newest undo that is due. */
+    STEP_UPGRADED,
+    /* These change nothing, and are not journaled. */
+    STEP_QUERY = 64,
+    STEP_TEST, /* Ends as STEP_RETURNED if the predicate holds or raises, else as STEP_WAITING. */
+};
+
+enum entry_flag {
+    ENTRY_OK = 1 << 0,
+    ENTRY_RESUMES = 1 << 1,
+    ENTRY_UNDONE = 1 << 2,   /* It raised. Replay passes over it, but for the future that it settled. */
+    ENTRY_SURVIVES = 1 << 3, /* Its task was still there afterwards. */
+    ENTRY_WAITED = 1 << 4,
+};
+
+/* A step's input, which is what the journal keeps. */
+struct entry {
+    enum step_kind kind;
+    uint32_t flags, hash;
+    uint64_t number, task, ref;
+    int64_t now_ms;
+    struct bytes name, sender, payload;
+    struct bytes observed; /* What the core answered that the history before does not decide. */
+    struct bytes failure;
+};
+
+enum step_outcome {
+    STEP_NOTED, /* No code ran. */
+    STEP_RETURNED,
+    STEP_WAITING,
+    STEP_FAILED, /* It raised a failure, */
+    STEP_BUGGY,  /* or a bug; either way the behaviour has put the state back. */
+};
+
+/* Stored. */
+enum wait_mode {
+    WAIT_NONE,
+    WAIT_CALL,
+    WAIT_ALL, /* Or the first error. */
+    WAIT_ANY,
+    WAIT_SETTLE,
+    WAIT_SLEEP,
+    WAIT_CONDITION,
+    WAIT_ENDING, /* The core's own: for the children to end. */
+    WAIT_UNWIND, /* The core's own: for the work that undos depend on. */
+};
+
+enum step_ending { STEP_FINISH, STEP_FAIL, STEP_RENEW, STEP_ENDINGS };
+
+struct step {
+    struct entry in;
+    struct bytes path;
+    uint32_t version;
+    bool durable, replaying;
+    struct program *program;
+    struct mind *mind;
+    struct fiber *fiber; /* NULL for a new task; the behaviour then sets it, and the core drops it. */
+
+    /* Set by the behaviour. */
+    enum step_outcome outcome;
+    struct buffer *value;     /* The result or error. */
+    struct buffer *traceback; /* Of a bug. */
+    uint64_t *hash;           /* What the step sends is folded in here, unless this is NULL. */
+    uint32_t undos;           /* That its task has. */
+    bool shielded;
+
+    /* The core's own. */
+    struct core *core;
+    struct instance *instance;
+    struct link *effects;
+    struct message *endings[STEP_ENDINGS];
+    enum wait_mode mode;
+    int64_t wait_until_ms;
+    uint64_t digest, next_id, draws, questions;
+};
+
+struct address {
+    struct bytes path;
+    uint64_t incarnation; /* 0 for whichever lives there. */
+};
+
+enum step_request { REQUEST_CALL, REQUEST_QUERY, REQUEST_AWAIT, REQUEST_CONVERSE };
+enum step_control { CONTROL_SUSPEND, CONTROL_RESUME, CONTROL_CANCEL, CONTROL_TERMINATE, CONTROL_HANGUP };
+
+struct request {
+    enum step_request kind;
+    struct address to;
+    struct bytes name, payload;
+    int64_t timeout_ms; /* Negative for none. */
+    bool undoable;
+};
+
+struct spawn {
+    struct bytes what, input;
+    uint64_t version; /* 0 for the current one. */
+    bool memory_only, anywhere, escalates, undoable;
+    uint32_t attempts;
+    int64_t backoff_ms;
+};
+
+/* What a request or spawn gives. The path lasts until the next call. */
+struct promise {
+    uint64_t id;
+    struct address to;
+};
+
+/* A moment: `ms` from now, or in Unix time. */
+struct when {
+    int64_t ms;
+    bool absolute;
+};
+#define WHEN_NEVER ((struct when){-1, false})
+
+struct schedule {
+    struct when first;
+    bool repeats; /* By `cron` if there is one, else every `first.ms`. */
+    struct bytes cron, zone;
+};
+
+int step_send(struct step *step, struct address to, struct bytes name, struct bytes payload, struct error *error);
+int step_request(struct step *step, const struct request *request, struct promise *promise, struct error *error);
+int step_spawn(struct step *step, const struct spawn *spawn, struct promise *promise, struct error *error);
+int step_control(struct step *step, enum step_control control, struct address to, struct error *error);
+int step_timer(struct step *step, const struct schedule *schedule, struct bytes name, struct bytes payload,
+               uint64_t *id, struct error *error);
+void step_clear(struct step *step, uint64_t id);
+/* Takes effect when the step ends. Of each kind the first counts. */
+void step_end_with(struct step *step, enum step_ending ending, struct bytes value);
+void step_log(struct step *step, enum log_level level, struct bytes text, struct bytes fields);
+uint64_t step_random(struct step *step);
+
+/* The wait that the step ends with, and then each of its unsettled futures. With none, it is over. */
+void step_wait(struct step *step, enum wait_mode mode, struct when until);
+void step_wait_for(struct step *step, uint64_t id);
+
+#endif

@@ -1,0 +1,13 @@
+/* A checksum at the end of each page of the database file, by way of a VFS around the default one.
+ * Checksums in rows cannot show that a row is absent: with one bit wrong in an index or a page's header,
+ * SQLite answers that there is no such instance, or no timer due. Threads: any. */
+#ifndef STEMMA_STORE_SQLITE_SEAL_H
+#define STEMMA_STORE_SQLITE_SEAL_H
+
+/* Only a database with this page size, and this much reserved in each page, is sealed. */
+enum { SEAL_PAGE_BYTES = 8192, SEAL_BYTES = 8 };
+
+/* The name to open a database with. Reading a page whose seal is wrong gives SQLITE_CORRUPT. */
+const char *seal_vfs(void);
+
+#endif
