@@ -64,6 +64,14 @@ enum ask_kind {
     ASK_WAITS,
     ASK_FAULTS,    /* Oldest first: [{id, path, time, name, sender?, payload?, error}] */
     ASK_REDELIVER, /* The fault `number`, or all if that is 0. Answers how many. */
+    /* Moves one live instance to version `number`, or the current one if that is 0. Answers true, or false
+     * if it is on that version already; `refused`, with the reason, if it stays. */
+    ASK_UPGRADE,
+    ASK_SUMMARY, /* The roll-up of a subtree, or of every root if the path is empty. */
+    /* For keyed work that is no ask. The first gives the answer under the key, or `not_found`. The second
+     * keeps the payload as that answer unless there is one, and gives whichever is kept. */
+    ASK_RECALL,
+    ASK_REMEMBER,
 };
 
 struct ask {
@@ -74,6 +82,11 @@ struct ask {
     int64_t timeout_ms;   /* 0 for none. */
     uint64_t number;      /* For ASK_START a version, 0 for the current one. */
     bool wait;
+    bool dry_run; /* For ASK_UPGRADE. */
+    /* An idempotency key, of any bytes, or empty. It commits with the message, and for seven days every ask
+     * with that key gets the first one's answer, or `refused` if its fingerprint differs. An answer that
+     * says nothing was done and a retry may do better (`full`, a `timeout` not begun) is not kept. */
+    struct bytes key, fingerprint;
 };
 
 /* Called once for each ask. Unless `ok`, the value is an error: {code, message, source?, ...}. */
@@ -106,7 +119,8 @@ uint64_t engine_random(struct engine *engine);
 /* All or nothing. Appends [{process, version, file, changed}], by name. */
 int engine_deploy(struct engine *engine, const struct files *files, struct buffer *out, struct error *error);
 int engine_rollback(struct engine *engine, struct bytes process, uint32_t number, struct error *error);
-/* Appends [{process, version, current, deployed, file, live}], of one process or, if that is empty, all. */
+/* Appends [{process, version, current, deployed, file, live, auto}], of one process or, if that is empty,
+ * all. `auto` is there if the version has upgrade = "auto". */
 int engine_versions(struct engine *engine, struct bytes process, struct buffer *out, struct error *error);
 /* Appends a version's files, as in struct definition. 0 is the current one. */
 int engine_source(struct engine *engine, struct bytes process, uint32_t number, struct buffer *out,
@@ -116,7 +130,7 @@ int engine_source(struct engine *engine, struct bytes process, uint32_t number, 
 int engine_list(struct engine *engine, const struct row_filter *filter, row_visitor visit, void *context,
                 struct error *error);
 
-/* {workers, resident, steps, dropped, commits}, since it was opened. */
+/* {workers, resident, steps, dropped, faults, stalls, commits}, since it was opened. */
 void engine_statistics(struct engine *engine, struct buffer *out);
 
 #endif
