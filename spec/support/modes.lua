@@ -95,7 +95,8 @@ local function open(mode, source, limits)
   local all_limits = { resident = mode.resident }
   for name, value in pairs(limits or {}) do all_limits[name] = value end
   local kit = testing.new {
-    workers = mode.workers, verify_replay = mode.verify_replay, seed = 1, now = modes.EPOCH, limits = all_limits,
+    workers = mode.workers, verify_replay = mode.verify_replay, seed = 1, now = modes.EPOCH,
+    limits = all_limits,
   }
   kit:deploy { ["cast.lua"] = CAST }
   kit:start("/trace")
@@ -133,6 +134,11 @@ function modes.describe_uncrashed(topic, specs)
     if not mode.crashes then describe_in(mode, topic, specs) end
   end
 end
+
+---The first mode alone, for specs that are slow or that no mode bears on.
+---@param topic string
+---@param specs fun(deploy: spec.Deploy)
+function modes.describe_once(topic, specs) describe_in(MODES[1], topic, specs) end
 
 ---@param last integer
 ---@return integer[] numbers From 1 to `last`.
