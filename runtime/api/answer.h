@@ -29,4 +29,14 @@ static inline bool answer_is(const msgpack_object *map, const char *key, const c
     return bytes_equal(answer_text(map, key), bytes_of(text));
 }
 
+/* Whether a packed error has this code of ours, and is no instance's failure that happens to share it. */
+static inline bool answer_has_code(struct bytes packed, enum error_code code) {
+    struct tree tree;
+    struct error unread;
+    if (tree_parse(&tree, packed, ANSWER_LEVELS, &unread)) return false;
+    bool has = answer_is(&tree.root, "code", error_name(code)) && !tree_get(&tree.root, "source");
+    tree_free(&tree);
+    return has;
+}
+
 #endif

@@ -138,6 +138,15 @@ static void add_table(struct buffer *out, const msgpack_object *answer, const ch
     buffer_free(&cells);
 }
 
+static void add_checked(struct buffer *out, const msgpack_object *row) {
+    add_field(out, "ok\t", row, "process");
+    add_field(out, "\t", row, "file");
+}
+
+void render_check(struct buffer *out, const msgpack_object *answer) {
+    add_table(out, answer, "\tPROCESS\tFILE", "no processes", add_checked);
+}
+
 static void add_deployed(struct buffer *out, const msgpack_object *row) {
     text_field(out, row, "process");
     add_field(out, "\t", row, "version");

@@ -1,0 +1,55 @@
+#include "cli/commands.h"
+
+#include "api/text.h"
+#include "base/quote.h"
+#include "cli/check.h"
+#include "cli/output.h"
+#include "cli/run.h"
+
+static const struct {
+    const struct command *command;
+    int (*main)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {&run_command, run_main, "Run a program to its end, and print its result."},
+    {&check_command, check_main, "Check a program without running it."},
+};
+
+static void add_overview(struct buffer *out) {
+    struct buffer cells = {0};
+    buffer_printf(&cells, "usage: stemma COMMAND [ARGUMENTS] [OPTIONS]\n\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        buffer_printf(&cells, "  %s\t%s\n", commands[i].command->name, commands[i].summary);
+    buffer_printf(&cells, "\n`stemma COMMAND --help` explains one, with an example.\n");
+    text_columns(out, buffer_bytes(&cells));
+    buffer_free(&cells);
+}
+
+static bool is_either(const char *word, const char *name) {
+    return strcmp(word + (strncmp(word, "--", 2) == 0 ? 2 : 0), name) == 0;
+}
+
+int commands_main(int argc, char **argv) {
+    struct buffer text = {0};
+    if (argc < 1) {
+        add_overview(&text);
+        output_aside(&text);
+        return EXIT_USAGE;
+    }
+    if (is_either(argv[0], "version")) {
+        buffer_printf(&text, "stemma %s\n", STEMMA_VERSION);
+        return output_answer(&text);
+    }
+    if (is_either(argv[0], "help") || strcmp(argv[0], "-h") == 0) {
+        if (argc > 1) return commands_main(2, (char *[]){argv[1], "--help", NULL});
+        add_overview(&text);
+        return output_answer(&text);
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(argv[0], commands[i].command->name) == 0) return commands[i].main(argc, argv);
+    struct error error;
+    error_set(&error, STEMMA_BAD_VALUE, "unknown command %s; `stemma --help` lists them",
+              quote_text(bytes_of(argv[0])).text);
+    output_error(&error);
+    return EXIT_USAGE;
+}
