@@ -2,7 +2,8 @@
  * the core reads. A commit is one append to a log, which the store folds into rows when it sees fit;
  * every read answers as if it had.
  * Ownership: arguments are borrowed; what a visitor gets lasts for the visit, and it may not call the store.
- * Threads: any; calls take turns. They block, so workers leave them to the engine's store thread.
+ * Threads: any; calls take turns, and long ones give way now and then. They block, so workers leave them to
+ * the engine's store thread.
  * Errors are `unavailable`. After one from a write the store's content is unknown: stop, and recover. */
 #ifndef STEMMA_STORE_STORE_H
 #define STEMMA_STORE_STORE_H
@@ -93,6 +94,7 @@ struct version_row {
 typedef void (*row_visitor)(void *context, const struct row *row);
 typedef void (*version_visitor)(void *context, const struct version_row *version);
 typedef void (*count_visitor)(void *context, struct bytes process, uint32_t version, uint64_t live);
+typedef void (*note_visitor)(void *context, struct bytes name, struct bytes value);
 
 struct store {
     /* The last commit's number and time, 0 in a new store, and its transit. */
@@ -119,6 +121,16 @@ struct store {
     /* Visits all, by process and number. */
     int (*versions)(struct store *, version_visitor, void *, struct error *);
     int (*source)(struct store *, struct bytes digest, struct buffer *out, struct error *);
+
+    /* Notes are the node's own few small facts, such as tokens, by kind and name. The first is on disk when
+     * it returns, and deletes for an empty value; the second visits a kind, by name. */
+    int (*set_note)(struct store *, const char *kind, struct bytes name, struct bytes value, struct error *);
+    int (*notes)(struct store *, const char *kind, note_visitor, void *, struct error *);
+
+    /* Makes `folder`, an absolute path, a data folder that holds all up to some commit during the call,
+     * while others go on. `exists` if it holds a store. A failure to write the copy does this store no harm.
+     */
+    int (*backup)(struct store *, const char *folder, uint64_t *size, struct error *);
 
     void (*close)(struct store *);
 };

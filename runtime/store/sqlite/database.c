@@ -32,7 +32,8 @@ static const char schema[] =
     "CREATE TABLE census (process, version, live, checksum, PRIMARY KEY (process, version)) WITHOUT ROWID;"
     "CREATE TABLE versions (process, number, is_current, deployed_ms, traits, digest,"
     " PRIMARY KEY (process, number)) WITHOUT ROWID;"
-    "CREATE TABLE sources (digest PRIMARY KEY, checksum, source);";
+    "CREATE TABLE sources (digest PRIMARY KEY, checksum, source);"
+    "CREATE TABLE notes (kind, name, checksum, value, PRIMARY KEY (kind, name)) WITHOUT ROWID;";
 
 void database_damaged(struct database *database, const char *format, ...) {
     if (!database_ok(database)) return;
@@ -109,6 +110,12 @@ void database_end_reads(struct database *database) {
     if (!database->connection) return;
     for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(database->connection, each));)
         if (sqlite3_stmt_busy(each)) sqlite3_reset(each);
+}
+
+void database_give_way(struct database *database) {
+    database_end_reads(database);
+    turn_end(&database->turn);
+    turn_take(&database->turn);
 }
 
 struct bytes database_blob(sqlite3_stmt *statement, int column) {
@@ -198,16 +205,6 @@ static void identify(struct database *database) {
     database_end_reads(database);
 }
 
-/* Before the first write, which turning the WAL on is. */
-static void set_page_layout(struct database *database) {
-    char setting[64];
-    snprintf(setting, sizeof setting, "PRAGMA page_size = %d", SEAL_PAGE_BYTES);
-    execute(database, setting);
-    if (database_ok(database))
-        check(database, sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_RESERVE_BYTES,
-                                             &(int){SEAL_BYTES}));
-}
-
 static void create(struct database *database) {
     char marks[128];
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d;", APPLICATION_ID,
@@ -224,6 +221,7 @@ static void statement_free(gpointer statement) { sqlite3_finalize(statement); }
 void database_open(struct database *database, const char *folder) {
     *database = (struct database){.name = bytes_copy(bytes_of(folder ? folder : "memory")),
                                   .statements = g_hash_table_new_full(NULL, NULL, NULL, statement_free)};
+    turn_open(&database->turn);
     if (folder && folder_open(&database->folder, folder, &database->failure)) return;
     errno = 0;
     check(database, sqlite3_open_v2(folder ? database->folder.database : ":memory:", &database->connection,
@@ -231,7 +229,8 @@ void database_open(struct database *database, const char *folder) {
     /* So that SQLite maps no shared memory, which on a full disk raises SIGBUS. */
     execute(database, "PRAGMA locking_mode = EXCLUSIVE");
     identify(database);
-    if (database->head.writes == 0) set_page_layout(database);
+    if (database_ok(database) && database->head.writes == 0)
+        check(database, seal_lay_out(database->connection));
     execute(database, writing_settings);
     if (database->head.writes == 0) create(database);
 }
@@ -243,5 +242,6 @@ void database_close(struct database *database) {
         sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_close(database->connection);
     folder_close(&database->folder);
+    turn_close(&database->turn);
     free(database->name);
 }

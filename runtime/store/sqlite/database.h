@@ -1,7 +1,7 @@
 /* One SQLite connection: statements, transactions, and the head row that every transaction rewrites.
  * The first failure sticks. From then on no statement runs or yields a row, and nothing commits, so
  * callers go straight on and look at `failure` once, at the end.
- * Threads: one at a time. */
+ * Threads: the one whose turn it is. */
 #ifndef STEMMA_STORE_SQLITE_DATABASE_H
 #define STEMMA_STORE_SQLITE_DATABASE_H
 
@@ -10,6 +10,7 @@
 
 #include "base/calendar.h"
 #include "store/sqlite/folder.h"
+#include "store/sqlite/turn.h"
 
 /* Blobs are cut to this size: SQLite copies each one whole, and refuses those past a gigabyte. */
 enum { DATABASE_PIECE_BYTES = 256 << 10 };
@@ -34,6 +35,7 @@ struct database {
     GHashTable *statements;
     struct head head;
     struct error failure;
+    struct turn turn;
 };
 
 /* NULL is a database in memory. Close it also if it has failed. */
@@ -65,6 +67,8 @@ bool database_step(struct database *database, sqlite3_stmt *statement);
 int database_run(struct database *database, sqlite3_stmt *statement);
 /* Ends the reads that were left before their last row, which would keep the WAL from being reused. */
 void database_end_reads(struct database *database);
+/* Between transactions: ends all reads, and lets those who wait have their turns. */
+void database_give_way(struct database *database);
 
 /* Lasts until the statement's next step. */
 struct bytes database_blob(sqlite3_stmt *statement, int column);

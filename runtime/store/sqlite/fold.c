@@ -100,6 +100,10 @@ bool fold_tidy(struct fold *fold, struct log *log, int64_t now_ms) {
 
 void fold_all(struct fold *fold, struct log *log) {
     if (overlay_size(&log->overlay) == 0) return;
-    begin(fold, log);
-    while (fold->entries && database_ok(log->database)) advance(fold, log, INT64_MIN);
+    struct database *database = log->database;
+    for (int64_t last = database->head.log_last; database->head.log_folded < last && database_ok(database);) {
+        if (!fold->entries) begin(fold, log);
+        advance(fold, log, INT64_MIN);
+        database_give_way(database);
+    }
 }

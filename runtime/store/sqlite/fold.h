@@ -18,7 +18,7 @@ void fold_abandon(struct fold *fold);
 void fold_keep_pace(struct fold *fold, struct log *log, int64_t now_ms);
 /* One transaction at most. True if there is more to do. */
 bool fold_tidy(struct fold *fold, struct log *log, int64_t now_ms);
-/* Empties the overlay. */
+/* Folds all that was logged before the call, giving way between slices. */
 void fold_all(struct fold *fold, struct log *log);
 
 #endif

@@ -13,8 +13,8 @@ enum { LOCK_TRIES = 25, LOCK_PAUSE_US = 20000 };
 
 /* The static functions that can fail return 0 or an errno. */
 
-static int sync_folder(const char *path) {
-    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+int folder_sync(const char *path) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return errno;
     int failure = fsync(descriptor) ? errno : 0;
     close(descriptor);
@@ -22,13 +22,13 @@ static int sync_folder(const char *path) {
 }
 
 /* A folder outlasts a power cut only once its parent is synced, so g_mkdir_with_parents will not do. */
-static int make_folder(const char *path) {
+int folder_make(const char *path) {
     if (access(path, F_OK) == 0) return 0;
     if (errno != ENOENT) return errno;
     char *parent = g_path_get_dirname(path);
-    int failure = strcmp(parent, path) ? make_folder(parent) : ENOENT;
+    int failure = strcmp(parent, path) ? folder_make(parent) : ENOENT;
     if (!failure && mkdir(path, 0700) && errno != EEXIST) failure = errno;
-    if (!failure) failure = sync_folder(parent);
+    if (!failure) failure = folder_sync(parent);
     g_free(parent);
     return failure;
 }
@@ -51,12 +51,12 @@ static int make_database(const char *folder, const char *database) {
     int descriptor = open(database, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (descriptor < 0) return errno == EEXIST ? 0 : errno;
     close(descriptor);
-    return sync_folder(folder);
+    return folder_sync(folder);
 }
 
 int folder_open(struct folder *folder, const char *path, struct error *error) {
     int lock = -1;
-    int failure = *path ? make_folder(path) : ENOENT;
+    int failure = *path ? folder_make(path) : ENOENT;
     if (!failure) failure = take_lock(path, &lock);
     if (lock >= 0) {
         /* Absolute, or SQLite would read a folder named "file:x" as a URI. */

@@ -16,6 +16,10 @@ struct folder {
 
 /* Makes the folder and an empty database file if need be. `refused` while another holds it. */
 int folder_open(struct folder *folder, const char *path, struct error *error);
+/* Each returns 0 or an errno. The first makes missing parents too; the second takes a file or a folder. */
+int folder_make(const char *path);
+int folder_sync(const char *path);
+
 /* These three do nothing with a zeroed folder. */
 void folder_close(struct folder *folder);
 /* Call it once the write is on disk. Then the witness may lag, and needs no sync. */

@@ -28,6 +28,8 @@ void read_row(struct log *log, const struct row *key, row_visitor visit, void *c
     buffer_free(&body);
 }
 
+enum { ROWS_A_TURN = 4096 };
+
 struct listing {
     struct database *database;
     const struct row_filter *filter;
@@ -39,9 +41,13 @@ struct listing {
 /* A place in the order of paths: a path and one more byte. No path holds a NUL, and '0' follows '/'. */
 enum edge { JUST_AFTER = '\0', FIRST_BELOW = '/', AFTER_ALL_BELOW = '0' };
 
-static void set_edge(struct buffer *out, struct bytes path, enum edge edge) {
+static void set_path(struct buffer *out, struct bytes path) {
     out->size = 0;
     buffer_add(out, path);
+}
+
+static void set_edge(struct buffer *out, struct bytes path, enum edge edge) {
+    set_path(out, path);
     buffer_append(out, &(char){(char)edge}, 1);
 }
 
@@ -63,13 +69,23 @@ static struct bytes within_depth(struct bytes path, unsigned max_depth) {
 }
 
 static void list_range(struct listing *listing, struct bytes from, struct bytes before) {
-    struct buffer resume = {0};
+    struct buffer resume = {0}, previous = {0};
     struct table_row stored;
     sqlite3_stmt *query = seek(listing, from);
-    while (listing->left && table_next(listing->database, query, &stored) &&
-           bytes_compare(stored.row.path, before) < 0) {
-        struct bytes ancestor = within_depth(stored.row.path, listing->filter->max_depth);
-        if (ancestor.size < stored.row.path.size) { /* Jump over a subtree that is too deep. */
+    for (size_t seen = 0; listing->left && table_next(listing->database, query, &stored) &&
+                          bytes_compare(stored.row.path, before) < 0;
+         seen++) {
+        struct bytes path = stored.row.path, ancestor = within_depth(path, listing->filter->max_depth);
+        /* Rows with one path stay in one turn, since the scan goes on by path alone. */
+        if (seen >= ROWS_A_TURN && !bytes_equal(path, buffer_bytes(&previous))) {
+            set_path(&resume, path);
+            database_give_way(listing->database);
+            query = seek(listing, buffer_bytes(&resume));
+            seen = 0;
+            continue;
+        }
+        set_path(&previous, path);
+        if (ancestor.size < path.size) { /* Jump over a subtree that is too deep. */
             set_edge(&resume, ancestor, AFTER_ALL_BELOW);
             query = seek(listing, buffer_bytes(&resume));
         } else if (row_matches(&stored.row, listing->filter)) {
@@ -77,6 +93,7 @@ static void list_range(struct listing *listing, struct bytes from, struct bytes 
             listing->left--;
         }
     }
+    buffer_free(&previous);
     sqlite3_reset(query);
     buffer_free(&resume);
 }
@@ -123,8 +140,7 @@ int64_t read_due(struct log *log, struct wake_cursor *cursor, int64_t until_ms, 
         visit_with(*next, NO_BYTES, visit, context);
         cursor->wake_ms = next->wake_ms;
         cursor->scope = next->scope;
-        cursor->path.size = 0;
-        buffer_add(&cursor->path, next->path);
+        set_path(&cursor->path, next->path);
         if (next == folded)
             folded = next_unchanged(log, query, &stored);
         else

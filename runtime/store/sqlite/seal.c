@@ -2,10 +2,12 @@
 
 #include <glib.h>
 #include <pthread.h>
-#include <sqlite3.h>
 
 #include "base/hash.h"
 
+/* Only a database with this page size, and this much reserved in each page, is sealed. */
+#define SEAL_PAGE_BYTES 8192
+enum { SEAL_BYTES = 8 };
 /* Of SQLite's header, at the start of the file. */
 enum { HEADER_BYTES = 100, HEADER_PAGE_SIZE = 16, HEADER_RESERVED = 20 };
 enum { SEAL_AT = SEAL_PAGE_BYTES - SEAL_BYTES };
@@ -86,4 +88,9 @@ const char *seal_vfs(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_vfs);
     return sealing_vfs.zName;
+}
+
+int seal_lay_out(sqlite3 *connection) {
+    int rc = sqlite3_exec(connection, "PRAGMA page_size = " G_STRINGIFY(SEAL_PAGE_BYTES), NULL, NULL, NULL);
+    return rc ? rc : sqlite3_file_control(connection, "main", SQLITE_FCNTL_RESERVE_BYTES, &(int){SEAL_BYTES});
 }

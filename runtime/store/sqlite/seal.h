@@ -4,8 +4,11 @@
 #ifndef STEMMA_STORE_SQLITE_SEAL_H
 #define STEMMA_STORE_SQLITE_SEAL_H
 
-/* Only a database with this page size, and this much reserved in each page, is sealed. */
-enum { SEAL_PAGE_BYTES = 8192, SEAL_BYTES = 8 };
+#include <sqlite3.h>
+
+/* Makes room for seals in a new database, before its first write, which turning the WAL on is.
+ * Returns SQLite's code. */
+int seal_lay_out(sqlite3 *connection);
 
 /* The name to open a database with. Reading a page whose seal is wrong gives SQLITE_CORRUPT. */
 const char *seal_vfs(void);

@@ -1,14 +1,13 @@
 /* store.h on SQLite: makes calls take turns, and hands each to the module that does the work. */
-#include <pthread.h>
-
+#include "store/sqlite/backup.h"
 #include "store/sqlite/census.h"
 #include "store/sqlite/fold.h"
+#include "store/sqlite/notes.h"
 #include "store/sqlite/read.h"
 #include "store/sqlite/versions.h"
 
 struct sqlite_store {
     struct store store;
-    pthread_mutex_t turn;
     struct database database;
     struct log log;
     struct fold fold;
@@ -17,7 +16,7 @@ struct sqlite_store {
 
 static struct sqlite_store *enter(struct store *store) {
     struct sqlite_store *self = CONTAINER_OF(store, struct sqlite_store, store);
-    pthread_mutex_lock(&self->turn);
+    turn_take(&self->database.turn);
     return self;
 }
 
@@ -41,7 +40,7 @@ static int leave(struct sqlite_store *self, struct error *error) {
     database_end_reads(&self->database);
     int rc = self->database.failure.code;
     if (rc) *error = self->database.failure;
-    pthread_mutex_unlock(&self->turn);
+    turn_end(&self->database.turn);
     return rc;
 }
 
@@ -115,12 +114,29 @@ static int sqlite_source(struct store *store, struct bytes digest, struct buffer
     return leave(self, error);
 }
 
+static int sqlite_set_note(struct store *store, const char *kind, struct bytes name, struct bytes value,
+                           struct error *error) {
+    struct sqlite_store *self = enter(store);
+    notes_set(&self->database, bytes_of(kind), name, value);
+    return leave(self, error);
+}
+
+static int sqlite_notes(struct store *store, const char *kind, note_visitor visit, void *context,
+                        struct error *error) {
+    struct sqlite_store *self = enter(store);
+    notes_visit(&self->database, bytes_of(kind), visit, context);
+    return leave(self, error);
+}
+
+static int sqlite_backup(struct store *store, const char *folder, uint64_t *size, struct error *error) {
+    return backup_write(&CONTAINER_OF(store, struct sqlite_store, store)->database, folder, size, error);
+}
+
 static void sqlite_close(struct store *store) {
     struct sqlite_store *self = CONTAINER_OF(store, struct sqlite_store, store);
     fold_abandon(&self->fold);
     log_free(&self->log);
     database_close(&self->database);
-    pthread_mutex_destroy(&self->turn);
     free(self);
 }
 
@@ -136,8 +152,10 @@ int store_open_sqlite(const char *folder, struct store **store, struct error *er
                                  .deploy = sqlite_deploy,
                                  .versions = sqlite_versions,
                                  .source = sqlite_source,
+                                 .set_note = sqlite_set_note,
+                                 .notes = sqlite_notes,
+                                 .backup = sqlite_backup,
                                  .close = sqlite_close};
-    pthread_mutex_init(&self->turn, NULL);
     database_open(&self->database, folder);
     log_init(&self->log, &self->database);
     int rc = leave(enter(&self->store), error);
