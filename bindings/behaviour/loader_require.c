@@ -34,6 +34,8 @@ static void push_chunk(lua_State *L, int load, const char *file) {
     struct bytes text;
     lua_getfield(L, load_push(L, load, LOAD_TEXTS), file);
     text.data = lua_tolstring(L, -1, &text.size);
+    if (!strncmp(text.data, "\xff\xfe", 2) || !strncmp(text.data, "\xfe\xff", 2))
+        sandbox_raise(L, "%s is saved as UTF-16; save it as UTF-8", file);
     const char *chunk_name = lua_pushfstring(L, "@%s", file);
     int later = load_push(L, load, LOAD_LATER), globals = load_push(L, load, LOAD_GLOBALS);
     lua_newtable(L);
