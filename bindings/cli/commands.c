@@ -2,8 +2,13 @@
 
 #include "api/text.h"
 #include "base/quote.h"
+#include "cli/candidates.h"
 #include "cli/check.h"
+#include "cli/completion.h"
+#include "cli/manual.h"
+#include "cli/operate.h"
 #include "cli/output.h"
+#include "cli/repl.h"
 #include "cli/run.h"
 
 static const struct {
@@ -13,13 +18,28 @@ static const struct {
 } commands[] = {
     {&run_command, run_main, "Run a program to its end, and print its result."},
     {&check_command, check_main, "Check a program without running it."},
+    {&repl_command, repl_main, "Open a Lua prompt on the server, or on a program."},
+    {&completion_command, completion_main, "Print the script that completes commands in bash or zsh."},
 };
+
+const struct command *commands_find(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i].command->name) == 0) return commands[i].command;
+    return NULL;
+}
+
+void commands_offer(struct buffer *out, struct bytes typed) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++) candidates_word(out, typed, bytes_of(commands[i].command->name));
+    for (size_t i = 0; i < operation_count; i++) candidates_word(out, typed, bytes_of(operations[i].name));
+}
 
 static void add_overview(struct buffer *out) {
     struct buffer cells = {0};
     buffer_printf(&cells, "usage: stemma COMMAND [ARGUMENTS] [OPTIONS]\n\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         buffer_printf(&cells, "  %s\t%s\n", commands[i].command->name, commands[i].summary);
+    buffer_printf(&cells, "\nOn a running server:\n");
+    manual_add_overview(&cells);
     buffer_printf(&cells, "\n`stemma COMMAND --help` explains one, with an example.\n");
     text_columns(out, buffer_bytes(&cells));
     buffer_free(&cells);
@@ -47,6 +67,9 @@ int commands_main(int argc, char **argv) {
     }
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(argv[0], commands[i].command->name) == 0) return commands[i].main(argc, argv);
+    const struct operation *operation = operation_find(bytes_of(argv[0]));
+    if (operation) return operate_main(operation, argc, argv);
+    if (strcmp(argv[0], "__complete") == 0) return completion_complete(argc, argv);
     struct error error;
     error_set(&error, STEMMA_BAD_VALUE, "unknown command %s; `stemma --help` lists them",
               quote_text(bytes_of(argv[0])).text);

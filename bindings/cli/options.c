@@ -44,9 +44,10 @@ static int take_option(const struct command *command, char ***word, char **end, 
 
 static int check_operands(const struct command *command, const struct command_line *line, struct error *error) {
     size_t most = 0;
+    const char *optional = strchrnul(command->operands, '[');
     for (const char *at = command->operands; *at; most++) {
         int size = (int)strcspn(at, " ");
-        if (most == line->operand_count && *at != '[' && !memchr(command->operands, '[', (size_t)(at - command->operands)))
+        if (most == line->operand_count && at < optional)
             return error_set(error, STEMMA_BAD_VALUE, "%.*s is missing", size, at);
         at += size + (at[size] == ' ');
     }
@@ -55,8 +56,10 @@ static int check_operands(const struct command *command, const struct command_li
                      quote_text(bytes_of(line->operands[most])).text);
 }
 
-static int read_words(const struct command *command, char **word, char **end, struct command_line *line,
-                      bool *wants_help, struct error *error) {
+int options_read(const struct command *command, int argc, char **argv, struct command_line *line,
+                 struct error *error) {
+    *line = (struct command_line){0};
+    char **word = argv + 1, **end = argv + argc;
     for (bool options_end = false; word < end; word++) {
         if (line->operand_count + 1 == OPTIONS_MOST || line->given_count == OPTIONS_MOST)
             return error_set(error, STEMMA_BAD_VALUE, "too many arguments");
@@ -65,7 +68,7 @@ static int read_words(const struct command *command, char **word, char **end, st
         else if (strcmp(*word, "--") == 0)
             options_end = true;
         else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0)
-            *wants_help = true;
+            line->wants_help = true;
         else if (take_option(command, &word, end, &line->given[line->given_count++], error))
             return STEMMA_BAD_VALUE;
     }
@@ -78,12 +81,10 @@ static void add_usage(struct buffer *out, const struct command *command) {
 }
 
 int options_parse(const struct command *command, int argc, char **argv, struct command_line *line) {
-    *line = (struct command_line){0};
     struct error error;
     struct buffer text = {0};
-    bool wants_help = false;
-    int rc = read_words(command, argv + 1, argv + argc, line, &wants_help, &error);
-    if (wants_help) {
+    int rc = options_read(command, argc, argv, line, &error);
+    if (line->wants_help) {
         options_help(command, &text);
         return output_answer(&text);
     }

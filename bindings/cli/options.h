@@ -32,11 +32,15 @@ struct command_line {
         const char *value; /* "true" if there is none. */
     } given[OPTIONS_MOST];
     size_t given_count;
+    bool wants_help;
 };
 
 /* argv[0] is the command's name. Returns OPTIONS_GO_ON, or the exit status once it has printed the help or
  * what is wrong. */
 int options_parse(const struct command *command, int argc, char **argv, struct command_line *line);
+/* The same, printing nothing. After an error, `line` has what came before it. */
+int options_read(const struct command *command, int argc, char **argv, struct command_line *line,
+                 struct error *error);
 /* The last value of an option, or NULL. */
 const char *options_value(const struct command_line *line, const char *name);
 void options_help(const struct command *command, struct buffer *out);

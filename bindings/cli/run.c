@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "cli/output.h"
+#include "cli/payload.h"
 #include "cli/program.h"
 #include "host/local.h"
 
@@ -58,7 +59,7 @@ static int read_call(struct run *run, const struct command_line *line, const str
     if (rc == 0 && path_parent(buffer_bytes(&run->root)).size)
         rc = error_set(error, STEMMA_BAD_VALUE, "%.*s is no root", BYTES_ARGS(run->root));
     if (rc) return error_prefix(error, "PROCESS");
-    if (input && json_to_packed(bytes_of(input), limits->message_levels, &run->input, error))
+    if (input && payload_read(input, limits->message_levels, &run->input, error))
         return error_prefix(error, "INPUT");
     if (run->input.size <= limits->message_bytes) return 0;
     return error_set(error, STEMMA_LIMIT, "INPUT is larger than the limit of %zu bytes", limits->message_bytes);

@@ -4,6 +4,9 @@
 
 #include "api/operation.h"
 
+/* An argument that every operation which changes something takes beside its own. */
+#define ENDPOINT_KEY "idempotency_key"
+
 struct endpoint {
     /* Like operation_perform. */
     bool (*perform)(struct endpoint *, const struct operation *, struct bytes arguments, struct buffer *out);

@@ -1,10 +1,11 @@
 #include "host/native.h"
 
 #include "behaviour/value.h"
+#include "host/client.h"
 #include "host/kit.h"
 
 int luaopen_stemma_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"new_node", kit_new}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"new_node", kit_new}, {"connect", client_connect}, {NULL, NULL}};
     if (!values_of(L)) { /* Busted loads a module anew for each spec file, in the same state. */
         values_open(L, lua_newuserdatauv(L, sizeof(struct values), 0), &LIMITS_DEFAULT);
         luaL_ref(L, LUA_REGISTRYINDEX);

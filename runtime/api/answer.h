@@ -29,14 +29,13 @@ static inline bool answer_is(const msgpack_object *map, const char *key, const c
     return bytes_equal(answer_text(map, key), bytes_of(text));
 }
 
+/* For what we or a node have packed. Anything malformed reads as nil. The caller frees the tree. */
+struct tree answer_parse(struct bytes packed);
 /* Whether a packed error has this code of ours, and is no instance's failure that happens to share it. */
-static inline bool answer_has_code(struct bytes packed, enum error_code code) {
-    struct tree tree;
-    struct error unread;
-    if (tree_parse(&tree, packed, ANSWER_LEVELS, &unread)) return false;
-    bool has = answer_is(&tree.root, "code", error_name(code)) && !tree_get(&tree.root, "source");
-    tree_free(&tree);
-    return has;
-}
+bool answer_has_code(struct bytes packed, enum error_code code);
+/* Appends a map's pairs, but for that under `except`, which may be NULL, and returns how many. */
+size_t answer_copy_fields(struct buffer *out, const msgpack_object *map, const char *except);
+/* Sets a field of a packed map, or removes it if `value` is NULL. */
+void answer_set(struct buffer *map, const char *key, const msgpack_object *value);
 
 #endif

@@ -1,4 +1,6 @@
 /* Gathers the files of a deploy, from a table or the disk, and the other operations on versions. */
+#include "api/deploy.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
@@ -136,14 +138,69 @@ static int gather_table(struct bundle *bundle, msgpack_object_map files, bool lo
     return 0;
 }
 
+/* The files that have been read from a bundle on the disk, as the pairs of a map. */
+struct collection {
+    struct bundle bundle;
+    GHashTable *names;
+    struct buffer *pairs;
+};
+
+static int read_and_collect(void *context, const char *name, struct buffer *text, struct error *error) {
+    struct collection *collection = context;
+    size_t start = text->size;
+    int rc = read_from_disk(&collection->bundle, name, text, error);
+    if (rc == 0 && g_hash_table_add(collection->names, g_strdup(name)))
+        answer_put_text(collection->pairs, name, (struct bytes){text->data + start, text->size - start});
+    return rc;
+}
+
+static void ignore_definition(void *context, const struct definition *definition) { (void)context, (void)definition; }
+
+static int collect(struct collection *collection, const struct behaviour *behaviour, struct error *error) {
+    struct files files = {.entries = (const char *const *)collection->bundle.entries->pdata,
+                          .entry_count = collection->bundle.entries->len,
+                          .read = read_and_collect,
+                          .context = collection};
+    struct buffer text = {0};
+    int rc = 0;
+    for (size_t i = 0; i < files.entry_count && !rc; i++, text.size = 0)
+        rc = read_and_collect(collection, files.entries[i], &text, error);
+    buffer_free(&text);
+    /* Only loading them tells what they require. What is wrong with them is for the server to say. */
+    struct error verdict;
+    if (rc == 0) behaviour->examine(&files, &LIMITS_DEFAULT, ignore_definition, NULL, &verdict);
+    return rc;
+}
+
+static int refuse_empty(struct bytes title, struct error *error) {
+    return error_set(error, STEMMA_BAD_SCRIPT, "there is no Lua file to deploy in %.*s", BYTES_ARGS(title));
+}
+
+int deploy_collect(const struct behaviour *behaviour, struct bytes place, struct bytes entry,
+                   struct buffer *sources, struct buffer *only, struct error *error) {
+    struct collection collection = {.bundle.entries = g_ptr_array_new_with_free_func(g_free),
+                                    .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                                    .pairs = sources};
+    struct bundle *bundle = &collection.bundle;
+    size_t mark = pack_open(sources);
+    int rc = gather_disk(bundle, place, entry.size == 0, error);
+    if (rc == 0 && !bytes_equal(bytes_of(bundle->folder), place)) buffer_add(only, bytes_of(bundle->entries->pdata[0]));
+    if (entry.size) g_ptr_array_add(bundle->entries, g_strndup(entry.data, entry.size));
+    if (rc == 0) rc = bundle->entries->len ? collect(&collection, behaviour, error) : refuse_empty(place, error);
+    pack_close_map(sources, mark, g_hash_table_size(collection.names));
+    g_hash_table_unref(collection.names);
+    g_ptr_array_unref(bundle->entries);
+    g_free(bundle->folder);
+    return rc;
+}
+
 static int compare_names(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 static int deploy_bundle(struct node *node, struct bundle *bundle, struct bytes title, struct buffer *out,
                          struct error *error) {
-    if (bundle->entries->len == 0)
-        return error_set(error, STEMMA_BAD_SCRIPT, "there is no Lua file to deploy in %.*s", BYTES_ARGS(title));
+    if (bundle->entries->len == 0) return refuse_empty(title, error);
     g_ptr_array_sort(bundle->entries, compare_names); /* So that the first error is always the same one. */
     struct files files = {.entries = (const char *const *)bundle->entries->pdata,
                           .entry_count = bundle->entries->len,

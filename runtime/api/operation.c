@@ -11,6 +11,12 @@ const struct operation *operation_find(struct bytes name) {
     return NULL;
 }
 
+const struct parameter *operation_parameter(const struct operation *operation, const char *name) {
+    for (size_t i = operation_parameter_count(operation); i--;)
+        if (strcmp(operation->parameters[i].name, name) == 0) return &operation->parameters[i];
+    return NULL;
+}
+
 size_t operation_parameter_count(const struct operation *operation) {
     size_t count = 0;
     while (count < OPERATION_MAX_PARAMETERS && operation->parameters[count].name) count++;

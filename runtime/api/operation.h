@@ -77,12 +77,15 @@ struct operation {
     bool waits;
     /* Appends whole lines for people. NULL if the answer is a user's value, a path or nothing. */
     void (*render)(struct buffer *out, const msgpack_object *answer);
+    /* It lists entries, and gives those beyond one if its `sequence` is passed as `after`. */
+    bool follows;
 };
 
 extern const struct operation operations[];
 extern const size_t operation_count;
 
-/* NULL if there is none. */
+/* Each is NULL if there is none. */
+const struct parameter *operation_parameter(const struct operation *operation, const char *name);
 const struct operation *operation_find(struct bytes name);
 size_t operation_parameter_count(const struct operation *operation);
 

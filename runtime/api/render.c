@@ -91,6 +91,16 @@ void render_value(struct buffer *out, const msgpack_object *answer) {
     add(out, "\n");
 }
 
+void render_plain(struct buffer *out, const msgpack_object *answer) {
+    if (answer->type == MSGPACK_OBJECT_NIL)
+        add(out, "ok");
+    else if (answer->type == MSGPACK_OBJECT_STR)
+        text_safe(out, tree_text(answer));
+    else
+        text_value(out, answer, 0);
+    add(out, "\n");
+}
+
 void render_packed(struct buffer *out, renderer *render, struct bytes packed) {
     struct tree tree;
     struct error error;

@@ -12,6 +12,9 @@ renderer render_list, render_tree, render_inspect, render_why, render_history, r
 /* Any value; one log entry; an error table, as "code: message". */
 renderer render_value, render_log, render_error;
 
+/* "ok" for nil, text without quotes, and else the value. */
+renderer render_plain;
+
 void render_packed(struct buffer *out, renderer *render, struct bytes packed);
 
 #endif

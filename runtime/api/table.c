@@ -93,6 +93,7 @@ const struct operation operations[] = {
      .help = "List an instance's latest steps, oldest first.",
      .example = "{\"path\": \"/order:42\"}"},
     {.name = "logs", .role = ROLE_READ, .method = HTTP_GET, .run = survey_logs, .render = render_logs,
+     .follows = true,
      .parameters = {SUBTREE, {OPTION(level, ARG_LEVEL, "Only this level and those above it.")},
                     {OPTION(limit, ARG_INTEGER, "At most this many: the latest, or the first beyond `after`."),
                      UP_TO(LOGS_ENTRIES), .fallback = LOGS_ENTRIES},

@@ -211,18 +211,6 @@ static void follow_instance(struct search *search, struct bytes path, const msgp
     follow_whole(search, subject);
 }
 
-static size_t copy_fields(struct buffer *out, const msgpack_object *map, const char *except) {
-    size_t count = 0;
-    for (uint32_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++) {
-        const msgpack_object_kv *pair = &map->via.map.ptr[i];
-        if (bytes_equal(tree_text(&pair->key), bytes_of(except))) continue;
-        tree_pack(out, &pair->key);
-        tree_pack(out, &pair->val);
-        count++;
-    }
-    return count;
-}
-
 /* The instance's fields, and its task's. Where it stands still as a whole, the first task says where. */
 static void pack_link(struct buffer *out, struct link link) {
     const struct subject *subject = link.subject;
@@ -230,10 +218,10 @@ static void pack_link(struct buffer *out, struct link link) {
     if (!task && subject->tasks.size && standstill(subject) == CAUSE_SUSPENDED) task = subject->tasks.ptr;
     size_t mark = pack_open(out), count = 1;
     if (subject->exists)
-        count = copy_fields(out, &subject->waits.root, "tasks");
+        count = answer_copy_fields(out, &subject->waits.root, "tasks");
     else
         answer_put_text(out, "path", bytes_of(subject->path));
-    if (task) count += copy_fields(out, task, "");
+    if (task) count += answer_copy_fields(out, task, NULL);
     pack_close_map(out, mark, count);
 }
 
