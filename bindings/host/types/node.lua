@@ -1,0 +1,53 @@
+---@meta _
+-- What `require("stemma.testing").new()` takes and gives.
+
+---Bytes, or text such as "16MiB".
+---@alias stemma.Size integer|string
+
+---@class stemma.Limits
+---@field message_bytes? stemma.Size
+---@field message_levels? integer
+---@field path_segments? integer
+---@field step_time? stemma.Duration Of CPU time.
+---@field step_bytes? stemma.Size
+---@field mailbox? integer
+---@field fault_keep? stemma.Duration
+---@field resident? integer Idle durable instances kept in memory.
+
+---@class stemma.Settings
+---@field workers? integer By default 1.
+---@field data? string A folder for the store, which is otherwise in memory.
+---@field verify_replay? boolean Rebuild each durable instance from its stored form after every step.
+---@field virtual_time? boolean By default true.
+---@field seed? integer Makes ids and random numbers repeat.
+---@field now? stemma.Time Where the clock starts.
+---@field limits? stemma.Limits
+
+---@class stemma.Restart
+---@field downtime? stemma.Duration
+---@field workers? integer
+---@field verify_replay? boolean
+---@field limits? stemma.Limits
+
+---A node in this process. `call`, `result` and `start` with `wait` move its clock as far as their answer needs,
+---and raise `stuck` if nothing can ever answer.
+---@class stemma.Node: stemma.Client
+local Node = {}
+
+---@return number seconds
+function Node:now() end
+
+---Moves the clock, and lets all happen that falls due on the way.
+---@param duration stemma.Duration
+function Node:advance(duration) end
+
+---Steps the clock, also backwards, as when a wall clock is set.
+---@param time stemma.Time
+function Node:set_time(time) end
+
+---Drops all that is not stored. Operations raise `unavailable` until `restart`.
+function Node:crash() end
+
+---Crashes, unless it has already, and recovers from the store.
+---@param options? stemma.Restart
+function Node:restart(options) end

@@ -1,0 +1,223 @@
+---@meta _
+-- `self`, in a process's functions.
+
+---@class stemma.Future
+---@field done boolean Whether it has its value or its error. A predicate of `wait` may read it.
+---@field path string Of a spawn: the new instance.
+
+---A path such as "/order:42/ship", a child's segment, or the future of a spawn.
+---@alias stemma.Address string|stemma.Future
+
+---@alias stemma.When stemma.Duration|{ at: stemma.Time }
+---@alias stemma.Period stemma.Duration|{ cron: string, zone?: string }
+
+---@class stemma.CallOptions
+---@field timeout? stemma.Duration A request that has not begun by then never runs.
+---@field undo? fun(value: any) Compensation, which runs only if the call succeeded.
+
+---@class stemma.SpawnOptions
+---@field version? integer Instead of the current version.
+---@field durable? boolean
+---@field undo? fun(value: any) Compensation, which runs only if the instance completed.
+---@field place? "anywhere" On any worker, instead of its parent's.
+---@field escalate? boolean Its failure fails the parent.
+---@field restart? { attempts: integer, backoff?: stemma.Duration } After a failure or bug it starts afresh.
+
+---@class stemma.Settled
+---@field ok boolean
+---@field value? any
+---@field error? stemma.Error
+
+---One instance. Every error that a method raises is a `stemma.Error`.
+---@class stemma.Self
+---@field state table<any, any> The only field that can be assigned.
+---@field path string
+---@field id? string The text of its segment's id, unescaped.
+---@field parent? string A path; nil for a root.
+---@field version integer
+---@field sender? string In a handler, a path; nil for an outside client.
+---@field [string] any The process's own methods.
+local Self = {}
+
+---Sends a request, and waits for the reply. Raises the callee's error, `not_found`, `ended`, `timeout` or
+---`deadlock`.
+---@param to stemma.Address
+---@param name string
+---@param payload? any
+---@param options? stemma.CallOptions
+---@return any reply
+function Self:call(to, name, payload, options) end
+
+---As `call`, but does not wait.
+---@param to stemma.Address
+---@param name string
+---@param payload? any
+---@param options? stemma.CallOptions
+---@return stemma.Future
+function Self:request(to, name, payload, options) end
+
+---Waits for a query's answer. It never creates an instance.
+---@param to stemma.Address
+---@param name string
+---@param payload? any
+---@return any answer
+function Self:query(to, name, payload) end
+
+---Sends a one-way message, which is dropped if the receiver is gone.
+---@param to stemma.Address
+---@param name string
+---@param payload? any
+function Self:send(to, name, payload) end
+
+---Starts an instance. Raises `exists` if a live child has that name; for a root, the future does.
+---@param what string "pick" is a child with a fresh id, "pick:a" a child of that name, "/order:7" a root.
+---@param input? any
+---@param options? stemma.SpawnOptions
+---@return stemma.Future result
+function Self:spawn(what, input, options) end
+
+---The value of a future, or the result of the instance at a path. Raises its error, or `timeout`.
+---@param what stemma.Address
+---@param timeout? stemma.Duration
+---@return any value
+function Self:await(what, timeout) end
+
+---Waits for all, and raises the first error.
+---@param list stemma.Address[]
+---@param timeout? stemma.Duration
+---@return any[] values
+function Self:all(list, timeout) end
+
+---Waits for the first to finish, and raises its error.
+---@param list stemma.Address[]
+---@param timeout? stemma.Duration
+---@return integer index
+---@return any value
+function Self:any(list, timeout) end
+
+---Waits for all, whether they fail or not.
+---@param list stemma.Address[]
+---@param timeout? stemma.Duration
+---@return stemma.Settled[]
+function Self:settle(list, timeout) end
+
+---Like `all`, over the futures that `fn` returns.
+---@generic T
+---@param list T[]
+---@param fn fun(item: T, index: integer): stemma.Future
+---@param limit? integer At most this many are unfinished at once.
+---@return any[] values
+function Self:map(list, fn, limit) end
+
+---@param when stemma.When
+function Self:sleep(when) end
+
+---Gives up the turn until the predicate holds, which may read but must change nothing.
+---@param predicate fun(): any
+---@param timeout? stemma.Duration
+---@return boolean held False on timeout.
+function Self:wait(predicate, timeout) end
+
+---A durable timer that sends this instance a message once.
+---@param when stemma.When
+---@param name string
+---@param payload? any
+---@return integer id
+function Self:after(when, name, payload) end
+
+---A durable timer that repeats. Missed ticks merge into one.
+---@param period stemma.Period
+---@param name string
+---@param payload? any
+---@return integer id
+function Self:every(period, name, payload) end
+
+---The timer delivers nothing more.
+---@param id integer
+function Self:clear(id) end
+
+---Ends this instance as `completed` when the step ends.
+---@param result? any
+function Self:finish(result) end
+
+---`return self:fail(err)` keeps the step, and then fails as an error would.
+---@param err stemma.Error
+---@return any
+function Self:fail(err) end
+
+---`return self:renew(input)` starts `run` afresh, with the same state, mail, timers and children.
+---@param input? any
+---@return any
+function Self:renew(input) end
+
+---Registers compensation, which runs if the current `run` or handler later fails or is cancelled.
+---@param fn fun()
+function Self:undo(fn) end
+
+---Calls `fn`. Cancellation waits until it returns.
+---@generic T
+---@param fn fun(): T?
+---@return T
+function Self:shield(fn) end
+
+---Pauses a subtree, which keeps its mail and due timers. It does not wait.
+---@param to stemma.Address
+function Self:suspend(to) end
+
+---Lets a subtree go on, and tries its stalled steps again. It does not wait.
+---@param to stemma.Address
+function Self:resume(to) end
+
+---Ends a subtree in good order, running its undos. It does not wait.
+---@param to stemma.Address
+function Self:cancel(to) end
+
+---Ends a subtree at once, running none of its code. It does not wait.
+---@param to stemma.Address
+function Self:terminate(to) end
+
+---Begins a conversation: `when:ended` then hears of the peer's end. Raises `refused`.
+---@param to stemma.Address
+---@return string peer
+function Self:converse(to) end
+
+---Ends a conversation. Raises `refused` for a parent or a child.
+---@param peer stemma.Address
+function Self:hangup(peer) end
+
+---Replaces this instance's current values, which leave the totals when it ends.
+---@param values table<string, number|string|boolean>
+function Self:report(values) end
+
+---Adds to a total that outlasts the instance.
+---@param name string
+---@param n? number By default 1.
+function Self:count(name, n) end
+
+---Waits for the roll-up of a subtree, its top included. It may lag by a second.
+---@param path? stemma.Address "/" is every root.
+---@return stemma.Summary
+function Self:summary(path) end
+
+---An event for every ancestor's `when:event`, nearest first.
+---@param name string
+---@param payload? any
+function Self:emit(name, payload) end
+
+---Waits until `when:event` also gets the events that `path` emits or passes on.
+---@param path stemma.Address
+---@param options? { summary?: stemma.Duration } With a period, also its summary whenever that has changed.
+function Self:observe(path, options) end
+
+---The step's time. It never goes back.
+---@return number seconds
+function Self:now() end
+
+---@return string id A fresh one.
+function Self:uuid() end
+
+---Writes a log line, which recovery does not repeat.
+---@param level stemma.Level
+---@param text string
+---@param fields? table
+function Self:log(level, text, fields) end
