@@ -305,7 +305,7 @@ modes.describe("a private process", function(deploy)
     local clerk = stemma.process("clerk")
     function clerk.on:relay(value) return self:call(self.parent .. "/idle:box", "echo", value) end
     function clerk.on:greet(peer) self:converse(peer) end
-    function main.on:try(ask) return raised(self[ask[1]], self, table.unpack(ask, 2)).code end
+    function main.on:try(ask) return raised(self[ask[1] ], self, table.unpack(ask, 2)).code end
   ]]
 
   it("lets its own tree address its descendants, and anyone itself", function()
