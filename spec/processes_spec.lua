@@ -329,7 +329,8 @@ modes.describe("a private process", function(deploy)
     node:start("/vault")
     node:start("/main")
     for _, to in ipairs { "/vault/idle:box", "/vault/idle:none" } do
-      for _, ask in ipairs { { "call", to, "add", 1 }, { "query", to, "items" }, { "await", to }, { "converse", to } } do
+      local asks = { { "call", to, "add", 1 }, { "query", to, "items" }, { "await", to }, { "converse", to } }
+      for _, ask in ipairs(asks) do
         assert.are.equal("refused", node:call("/main", "try", ask), ask[1] .. " " .. to)
       end
     end

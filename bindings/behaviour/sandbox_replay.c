@@ -18,7 +18,8 @@ static int math_random(lua_State *L) {
     uint64_t span = (uint64_t)high - (uint64_t)low, mask = UINT64_MAX >> __builtin_clzll(span | 1), drawn;
     do drawn = self_random(L) & mask;
     while (drawn > span);
-    lua_pushinteger(L, (lua_Integer)((uint64_t)low + drawn));
+    drawn += (uint64_t)low;
+    lua_pushinteger(L, (lua_Integer)drawn);
     return 1;
 }
 
