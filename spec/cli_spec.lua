@@ -46,7 +46,9 @@ describe("stemma run", function()
       local other, main = stemma.process("other"), stemma.process("main")
       function other:run() error("oops") end
       function main:run() self:spawn("/other"); self:sleep("1d") end]])
-    for _ = 1, 2 do refused(1, "/other v1 stalled\n  failed: a.lua:3: oops", { "run", script, "--data", folder.path }) end
+    for _ = 1, 2 do
+      refused(1, "/other v1 stalled\n  failed: a.lua:3: oops", { "run", script, "--data", folder.path })
+    end
   end)
 
   it("exits 1 if the result cannot be written", function()

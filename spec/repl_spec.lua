@@ -40,7 +40,7 @@ describe("the REPL on a pipe", function()
   it("goes on after errors, and then exits 1", function()
     local done = piped('inspect("/no")\nx = = 1\nerror(setmetatable({}, { __index = error }))\n1 + 1\nif x then')
     assert.are.same({ 1, "2\n" }, { done.status, done.out })
-    assert.matches("^not_found: [^\n]*/no[^\n]*\ninput:1: unexpected symbol[^\n]*\n[^\n]+\ninput:1: 'end' expected", done.err)
+    assert.matches("^not_found: .*/no.*\ninput:1: unexpected symbol.*cannot be shown\ninput:1: 'end' expected", done.err)
   end)
 
   it("has the clock, and restarts", function()
