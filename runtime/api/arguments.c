@@ -1,11 +1,10 @@
 #include "api/arguments.h"
 
 #include "api/check.h"
+#include "api/grant.h"
+#include "api/key.h"
+#include "base/hash.h"
 #include "base/path.h"
-
-static struct argument *slot_of(struct arguments *arguments, const struct parameter *parameter) {
-    return (struct argument *)(void *)((char *)arguments + parameter->slot);
-}
 
 static int take_path(struct argument *argument, struct bytes text, const struct limits *limits,
                      struct error *error) {
@@ -18,7 +17,19 @@ static void add_digits(struct buffer *out, uint64_t number, unsigned count) {
     while (count--) buffer_append(out, &"0123456789abcdefghjkmnpqrstvwxyz"[number >> (5 * count) & 31], 1);
 }
 
-static int take_root(struct argument *argument, struct node *node, struct error *error) {
+/* The time comes first: lists are then oldest first, and the store's keys in order. But a request that is
+ * repeated under a key must name the same path. */
+static void add_fresh_id(struct buffer *path, const struct arguments *arguments, struct node *node) {
+    bool keyed = arguments->has_key;
+    uint64_t first =
+        keyed ? hash_bytes((struct bytes){arguments->key, 8}) : (uint64_t)engine_now_ms(node->engine);
+    add_digits(path, first, 9);
+    add_digits(path, keyed ? hash_bytes((struct bytes){arguments->key + 8, 8}) : engine_random(node->engine),
+               11);
+}
+
+static int take_root(struct argument *argument, const struct arguments *arguments, struct node *node,
+                     struct error *error) {
     struct bytes what = argument->text;
     struct buffer path = {0};
     bool absolute = what.size && what.data[0] == '/';
@@ -27,10 +38,9 @@ static int take_root(struct argument *argument, struct node *node, struct error 
     if (rc) return rc;
     if (!absolute) buffer_add(&path, BYTES("/"));
     buffer_add(&path, what);
-    if (fresh) { /* The time comes first: lists are then oldest first, and the store's keys in order. */
+    if (fresh) {
         buffer_add(&path, BYTES(":"));
-        add_digits(&path, (uint64_t)engine_now_ms(node->engine), 9);
-        add_digits(&path, engine_random(node->engine), 11);
+        add_fresh_id(&path, arguments, node);
     }
     rc = take_path(argument, buffer_bytes(&path), &node->settings.limits, error);
     buffer_free(&path);
@@ -64,7 +74,8 @@ static int check_files(const struct argument *argument, const struct caller *cal
         memchr(argument->text.data, 0, argument->text.size))
         return check_refuse(files, "a file, a folder, or a table of sources by file name", error);
     if (caller->local) return 0;
-    return error_set(error, STEMMA_REFUSED, "only a local caller may name a file or folder; send the sources");
+    return error_set(error, STEMMA_REFUSED,
+                     "only a local caller may name a file or folder; send the sources");
 }
 
 static int take_duration(struct argument *argument, struct error *error) {
@@ -99,7 +110,7 @@ static int take_level(struct argument *argument, struct error *error) {
 }
 
 static int take(struct argument *argument, const struct parameter *parameter, struct node *node,
-                const struct caller *caller, struct error *error) {
+                const struct arguments *arguments, struct error *error) {
     const struct limits *limits = &node->settings.limits;
     const msgpack_object *value = argument->object;
     enum argument_type type = parameter->type;
@@ -113,12 +124,14 @@ static int take(struct argument *argument, const struct parameter *parameter, st
     switch (type) {
     case ARG_PATH:
     case ARG_SUBTREE: return take_path(argument, argument->text, limits, error);
-    case ARG_ROOT: return take_root(argument, node, error);
+    case ARG_ROOT: return take_root(argument, arguments, node, error);
     case ARG_PROCESS: return path_check_name(argument->text, error);
     case ARG_NAME: return check_message_name(argument, error);
     case ARG_VALUE: return take_value(argument, limits, error);
-    case ARG_FILES: return check_files(argument, caller, error);
-    case ARG_INTEGER: return check_integer(value, parameter->least, parameter->most, &argument->number, error);
+    case ARG_FILES: return check_files(argument, arguments->caller, error);
+    case ARG_INTEGER:
+        return check_integer(value, parameter->least, parameter->most, &argument->number, error);
+    case ARG_FLAG: return check_flag(value, &argument->given, error);
     case ARG_DURATION: return take_duration(argument, error);
     case ARG_WAIT: return take_wait(argument, error);
     case ARG_STATUS: return take_status(argument, error);
@@ -140,7 +153,7 @@ static int place_all(struct arguments *arguments, const struct operation *operat
                               &index, error);
         if (rc) return rc;
         if (pair->val.type == MSGPACK_OBJECT_NIL) continue;
-        struct argument *argument = slot_of(arguments, &operation->parameters[index]);
+        struct argument *argument = operation_argument(arguments, &operation->parameters[index]);
         if (argument->given)
             return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", operation->parameters[index].name);
         argument->given = true;
@@ -150,17 +163,17 @@ static int place_all(struct arguments *arguments, const struct operation *operat
 }
 
 static int take_all(struct arguments *arguments, struct node *node, const struct operation *operation,
-                    const struct caller *caller, struct error *error) {
+                    struct error *error) {
     size_t count = operation_parameter_count(operation);
     int rc = place_all(arguments, operation, count, error);
     for (size_t i = 0; i < count && !rc; i++) {
         const struct parameter *parameter = &operation->parameters[i];
-        struct argument *argument = slot_of(arguments, parameter);
+        struct argument *argument = operation_argument(arguments, parameter);
         argument->text = NO_BYTES;
         argument->number = parameter->fallback;
         if (!argument->given && parameter->place == PLACE_REQUIRED)
             rc = error_set(error, STEMMA_BAD_VALUE, "%s is missing", parameter->name);
-        else if (argument->given && take(argument, parameter, node, caller, error))
+        else if (argument->given && take(argument, parameter, node, arguments, error))
             rc = error_prefix(error, "%s", parameter->name);
     }
     return rc;
@@ -168,13 +181,16 @@ static int take_all(struct arguments *arguments, struct node *node, const struct
 
 int arguments_read(struct arguments *arguments, struct node *node, const struct operation *operation,
                    const struct caller *caller, struct bytes packed, struct error *error) {
-    *arguments = (struct arguments){0};
+    *arguments = (struct arguments){.caller = caller};
+    if (grant_check_operation(caller->grant, operation, error) || key_take(arguments, operation, error))
+        return error_prefix(error, "%s", operation->name);
     unsigned levels = node->settings.limits.message_levels;
     int rc = tree_parse(&arguments->tree, packed, levels + 1, error);
     /* Its own message would count the map of arguments as a level. */
     if (rc == STEMMA_LIMIT) error_set(error, STEMMA_LIMIT, "a message may nest at most %u levels", levels);
     if (rc == 0) {
-        rc = take_all(arguments, node, operation, caller, error);
+        rc = take_all(arguments, node, operation, error);
+        if (rc == 0) rc = grant_confine(caller->grant, arguments, error);
         if (rc) arguments_free(arguments, operation);
     }
     return rc ? error_prefix(error, "%s", operation->name) : 0;
@@ -182,6 +198,6 @@ int arguments_read(struct arguments *arguments, struct node *node, const struct 
 
 void arguments_free(struct arguments *arguments, const struct operation *operation) {
     for (size_t i = operation_parameter_count(operation); i--;)
-        buffer_free(&slot_of(arguments, &operation->parameters[i])->owned);
+        buffer_free(&operation_argument(arguments, &operation->parameters[i])->owned);
     tree_free(&arguments->tree);
 }

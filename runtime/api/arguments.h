@@ -1,4 +1,5 @@
-/* Checks an operation's arguments against its row. Nothing after this checks them again. */
+/* Checks an operation's arguments against its row, and the caller's grant. Nothing after this checks them
+ * again. */
 #ifndef STEMMA_API_ARGUMENTS_H
 #define STEMMA_API_ARGUMENTS_H
 

@@ -217,6 +217,11 @@ static int deploy_bundle(struct node *node, struct bundle *bundle, struct bytes 
     return rc;
 }
 
+/* Before the node has started nothing could answer, and the start sees to it. */
+static void upgrade_automatically(struct node *node, const struct caller *caller) {
+    if (node->started) upgrader_run(node, UPGRADER_ALL, caller->sole);
+}
+
 int deploy_files(struct node *node, const struct arguments *arguments, struct buffer *out,
                  struct error *error) {
     const struct argument *files = &arguments->files, *entry = &arguments->entry;
@@ -225,10 +230,12 @@ int deploy_files(struct node *node, const struct arguments *arguments, struct bu
     int rc = from_table ? gather_table(&bundle, files->object->via.map, !entry->given, error)
                         : gather_disk(&bundle, files->text, !entry->given, error);
     if (entry->given) g_ptr_array_add(bundle.entries, g_strndup(entry->text.data, entry->text.size));
-    if (rc == 0) rc = deploy_bundle(node, &bundle, from_table ? BYTES("these files") : files->text, out, error);
+    if (rc == 0)
+        rc = deploy_bundle(node, &bundle, from_table ? BYTES("these files") : files->text, out, error);
     g_ptr_array_unref(bundle.entries);
     if (bundle.sources) g_hash_table_unref(bundle.sources);
     g_free(bundle.folder);
+    if (rc == 0) upgrade_automatically(node, arguments->caller);
     return rc;
 }
 
@@ -242,5 +249,8 @@ int deploy_rollback(struct node *node, const struct arguments *arguments, struct
     pack_map(out, 2);
     answer_put_text(out, "process", arguments->process.text);
     answer_put_integer(out, "version", arguments->version.number);
-    return engine_rollback(node->engine, arguments->process.text, (uint32_t)arguments->version.number, error);
+    int rc =
+        engine_rollback(node->engine, arguments->process.text, (uint32_t)arguments->version.number, error);
+    if (rc == 0) upgrade_automatically(node, arguments->caller);
+    return rc;
 }

@@ -1,11 +1,23 @@
 #include "api/node.h"
 
+#include "api/tokens.h"
 #include "base/hash.h"
 
-static void on_notice(void *context, const struct notice *notice) {
-    struct node *node = context;
-    logs_add(&node->logs, notice, &node->entry);
-    if (node->listener.hear) node->listener.hear(node->listener.context, notice, buffer_bytes(&node->entry));
+void node_log(struct node *node, const struct notice *notice) {
+    struct buffer entry = {0};
+    logs_add(&node->logs, notice, &entry);
+    if (node->listener.hear) node->listener.hear(node->listener.context, notice, buffer_bytes(&entry));
+    buffer_free(&entry);
+}
+
+static void on_notice(void *context, const struct notice *notice) { node_log(context, notice); }
+
+int node_check_store(struct node *node, struct error *error) {
+    pthread_mutex_lock(&node->lock);
+    int rc = (int)node->failure.code;
+    if (rc) *error = node->failure;
+    pthread_mutex_unlock(&node->lock);
+    return rc;
 }
 
 static void on_failure(void *context, const struct error *error) {
@@ -21,6 +33,7 @@ static int open_engine(struct node *node, struct error *error) {
         return error_set(error, STEMMA_BAD_VALUE, "now: only virtual time can be set");
     const char *folder = settings->data[0] ? settings->data : NULL;
     int rc = node->store ? 0 : store_open_sqlite(folder, &node->store, error);
+    if (rc == 0 && !node->tokens) rc = tokens_open(node->store, &node->tokens, error);
     if (rc) return rc;
     node->failure.code = STEMMA_OK;
     struct engine_options options = {
@@ -57,6 +70,7 @@ int node_open(const struct settings *settings, const struct behaviour *behaviour
     node->behaviour = behaviour;
     node->listener = listener;
     pthread_mutex_init(&node->lock, NULL);
+    for (size_t i = 0; i < COUNT_OF(node->key_locks); i++) pthread_mutex_init(&node->key_locks[i], NULL);
     logs_open(&node->logs);
     int rc = open_engine(node, error);
     if (rc) node_close(node);
@@ -64,13 +78,27 @@ int node_open(const struct settings *settings, const struct behaviour *behaviour
     return rc;
 }
 
-void node_start(struct node *node) { engine_start(node->engine); }
+void node_start(struct node *node) {
+    engine_start(node->engine);
+    node->started = true;
+    upgrader_run(node, UPGRADER_UNFINISHED, node->settings.virtual_time);
+}
+
+static void close_engine(struct node *node, bool commit) {
+    node->stopping = true;
+    upgrader_stop(node);
+    engine_close(node->engine, commit);
+    node->engine = NULL;
+    node->started = false;
+    node->stopping = false;
+}
 
 void node_close(struct node *node) {
-    if (node->engine) engine_close(node->engine, true);
+    if (node->engine) close_engine(node, true);
     close_store(node);
     logs_close(&node->logs);
-    buffer_free(&node->entry);
+    tokens_close(node->tokens);
+    for (size_t i = 0; i < COUNT_OF(node->key_locks); i++) pthread_mutex_destroy(&node->key_locks[i]);
     pthread_mutex_destroy(&node->lock);
     free(node);
 }
@@ -82,8 +110,7 @@ void node_crash(struct node *node) {
     settings->now_ms = settings->has_now ? engine_now_ms(node->engine) : 0;
     /* The same seed again would hand out the same "fresh" ids again. */
     if (settings->seed) settings->seed = hash_mix(settings->seed, 1) | 1;
-    engine_close(node->engine, false);
-    node->engine = NULL;
+    close_engine(node, false);
     if (settings->data[0]) close_store(node); /* One in memory stands for the disk, and stays. */
 }
 
@@ -116,11 +143,8 @@ int node_wait(struct node *node, bool *done, int64_t until_ms, bool *stuck, stru
     if (rc) return rc;
     *stuck = waited == ENGINE_IDLE || waited == ENGINE_STUCK;
     if (waited != ENGINE_FAILED) return 0;
-    pthread_mutex_lock(&node->lock);
-    rc = error_set(error, STEMMA_UNAVAILABLE, "%s",
-                   node->failure.code ? node->failure.message : "the store has failed");
-    pthread_mutex_unlock(&node->lock);
-    return rc;
+    rc = node_check_store(node, error);
+    return rc ? rc : error_set(error, STEMMA_UNAVAILABLE, "the store has failed");
 }
 
 void node_interrupt(struct node *node, const struct error *reason) {

@@ -5,9 +5,10 @@
 
 #include "api/logs.h"
 #include "api/settings.h"
+#include "api/upgrader.h"
 #include "engine/engine.h"
 
-/* Hears each notice, with its packed log entry, on the engine's store thread. */
+/* Hears each notice, with its packed log entry, on the engine's store thread or another. */
 struct listener {
     void (*hear)(void *context, const struct notice *notice, struct bytes entry);
     void *context;
@@ -20,11 +21,15 @@ struct node {
     struct engine *engine; /* NULL after a crash. */
     struct logs logs;
     struct listener listener;
-    struct buffer entry; /* The store thread's. */
+    struct tokens *tokens;
+    bool started;
+    atomic_bool stopping; /* Long operations give up. Anyone may set it. */
+    pthread_mutex_t key_locks[64];
 
     pthread_mutex_t lock; /* Over the rest. */
     struct error failure, interruption;
     bool *waiting;
+    struct upgrader upgrader;
 };
 
 /* Recovers the store. Nothing runs until node_start, so a deploy can come first. */
@@ -32,6 +37,11 @@ int node_open(const struct settings *settings, const struct behaviour *behaviour
               struct node **node, struct error *error);
 void node_start(struct node *node);
 void node_close(struct node *node);
+
+/* Adds an entry to the logs, and tells the listener. */
+void node_log(struct node *node, const struct notice *notice);
+/* The store's error, once it has failed. */
+int node_check_store(struct node *node, struct error *error);
 
 /* Drops all that is not stored. */
 void node_crash(struct node *node);

@@ -4,6 +4,8 @@
 
 #include "api/answer.h"
 #include "api/arguments.h"
+#include "api/grant.h"
+#include "api/key.h"
 
 const struct operation *operation_find(struct bytes name) {
     for (size_t i = 0; i < operation_count; i++)
@@ -23,36 +25,56 @@ size_t operation_parameter_count(const struct operation *operation) {
     return count;
 }
 
-/* The engine answers a start with nil, and the client is owed the path. */
-struct starting {
+/* For an answer that is not the engine's as it stands. */
+struct relay {
     answer_handler handler;
     void *context;
-    struct buffer path;
+    const struct grant *censor; /* Or else the answer is `text`. */
+    struct buffer text;
 };
 
-static void on_started(void *context, bool ok, struct bytes value) {
-    struct starting *starting = context;
-    starting->handler(starting->context, ok, ok ? buffer_bytes(&starting->path) : value);
-    buffer_free(&starting->path);
-    free(starting);
+static void relay_answer(void *context, bool ok, struct bytes value) {
+    struct relay *relay = context;
+    if (ok && relay->censor) grant_censor(relay->censor, value, &relay->text);
+    relay->handler(relay->context, ok, ok ? buffer_bytes(&relay->text) : value);
+    buffer_free(&relay->text);
+    free(relay);
 }
 
-static uint64_t begin_ask(struct node *node, enum ask_kind kind, const struct arguments *arguments,
+static struct relay *relay_to(answer_handler handler, void *context, const struct grant *censor) {
+    struct relay *relay = memory_alloc(sizeof *relay);
+    *relay = (struct relay){.handler = handler, .context = context, .censor = censor};
+    return relay;
+}
+
+static uint64_t begin_ask(struct node *node, const struct operation *operation, struct arguments *arguments,
                           answer_handler handler, void *context) {
+    bool starts = operation->ask == ASK_START;
     struct ask ask = {
-        .kind = kind,
+        .kind = operation->ask,
         .path = arguments->path.text,
         .name = arguments->name.given ? arguments->name.text : NO_BYTES,
         .payload = arguments->payload.given ? arguments->payload.text : NO_BYTES,
-        .timeout_ms = kind == ASK_START ? arguments->wait.number : arguments->timeout.number,
-        .number = (uint64_t)(kind == ASK_START ? arguments->version.number : arguments->id.number),
+        .timeout_ms = starts ? arguments->wait.number : arguments->timeout.number,
+        .number = (uint64_t)(starts ? arguments->version.number : arguments->id.number),
         .wait = arguments->wait.given,
     };
-    if (kind != ASK_START || ask.wait) return engine_ask(node->engine, &ask, handler, context);
-    struct starting *starting = memory_alloc(sizeof *starting);
-    *starting = (struct starting){.handler = handler, .context = context};
-    pack_string(&starting->path, ask.path);
-    return engine_ask(node->engine, &ask, on_started, starting);
+    if (arguments->has_key) key_attach(&ask, arguments, operation);
+    if (!starts || ask.wait) return engine_ask(node->engine, &ask, handler, context);
+    /* The engine answers with nil, and the client is owed the path. */
+    struct relay *relay = relay_to(handler, context, NULL);
+    pack_string(&relay->text, ask.path);
+    return engine_ask(node->engine, &ask, relay_answer, relay);
+}
+
+bool operation_run(struct node *node, const struct operation *operation, const struct arguments *arguments,
+                   struct buffer *out) {
+    size_t start = out->size;
+    struct error error;
+    if (operation->run(node, arguments, out, &error) == 0) return true;
+    out->size = start;
+    error_pack(out, &error, 0);
+    return false;
 }
 
 uint64_t operation_begin(struct node *node, const struct operation *operation, const struct caller *caller,
@@ -60,24 +82,25 @@ uint64_t operation_begin(struct node *node, const struct operation *operation, c
     struct arguments arguments;
     struct error error;
     struct buffer answer = {0};
-    int rc = node_check_up(node, &error);
-    if (rc == 0) rc = arguments_read(&arguments, node, operation, caller, packed, &error);
-    if (rc == 0 && !operation->run) {
-        uint64_t ticket = begin_ask(node, operation->ask, &arguments, handler, context);
-        arguments_free(&arguments, operation);
-        return ticket;
+    uint64_t ticket = 0;
+    if (grant_is_narrow(caller->grant) && operation->render) {
+        context = relay_to(handler, context, caller->grant);
+        handler = relay_answer;
     }
-    if (rc == 0) {
-        rc = operation->run(node, &arguments, &answer, &error);
-        arguments_free(&arguments, operation);
-    }
-    if (rc) {
-        answer.size = 0;
+    if (node_check_up(node, &error) || arguments_read(&arguments, node, operation, caller, packed, &error)) {
         error_pack(&answer, &error, 0);
+        handler(context, false, buffer_bytes(&answer));
+    } else if (operation->run) {
+        bool ok = arguments.has_key ? key_run_once(node, operation, &arguments, &answer)
+                                    : operation_run(node, operation, &arguments, &answer);
+        arguments_free(&arguments, operation);
+        handler(context, ok, buffer_bytes(&answer));
+    } else {
+        ticket = begin_ask(node, operation, &arguments, handler, context);
+        arguments_free(&arguments, operation);
     }
-    handler(context, rc == 0, buffer_bytes(&answer));
     buffer_free(&answer);
-    return 0;
+    return ticket;
 }
 
 /* A thread that sleeps until its answer has come. */
@@ -105,13 +128,17 @@ static bool sleeper_wait(struct sleeper *sleeper) {
     return sleeper->ok;
 }
 
+bool operation_await(struct node *node, const struct ask *ask, struct buffer *out) {
+    struct sleeper sleeper;
+    sleeper_open(&sleeper, out);
+    engine_ask(node->engine, ask, sleeper_wake, &sleeper);
+    return sleeper_wait(&sleeper);
+}
+
 int operation_ask(struct node *node, enum ask_kind kind, struct bytes path, struct buffer *packed,
                   struct tree *answer, struct error *error) {
-    struct sleeper sleeper;
-    sleeper_open(&sleeper, packed);
     struct ask ask = {.kind = kind, .path = path, .name = NO_BYTES, .payload = NO_BYTES};
-    engine_ask(node->engine, &ask, sleeper_wake, &sleeper);
-    bool ok = sleeper_wait(&sleeper);
+    bool ok = operation_await(node, &ask, packed);
     int rc = tree_parse(answer, buffer_bytes(packed), ANSWER_LEVELS, error);
     if (rc || ok) return rc;
     enum error_code code = STEMMA_FAILED;
@@ -150,7 +177,8 @@ static void pending_wait(struct pending *pending, const struct operation *operat
     node_wait(node, &pending->woken, frozen ? engine_now_ms(node->engine) : NEVER_MS, &stuck, error);
     if (stuck)
         error_set(error, STEMMA_STUCK, "%s: %s", operation->name,
-                  frozen ? "nothing can answer until the clock moves" : "nothing can ever happen to answer it");
+                  frozen ? "nothing can answer until the clock moves"
+                         : "nothing can ever happen to answer it");
 }
 
 static bool perform_alone(struct node *node, const struct operation *operation, const struct caller *caller,

@@ -21,6 +21,7 @@ enum argument_type {
     ARG_FILES,    /* Sources by file name; from a local caller also the path of a file or folder. */
     ARG_TEXT,     /* Any. */
     ARG_INTEGER,  /* From `least` to `most`. */
+    ARG_FLAG,     /* It counts as given only if it is true. */
     ARG_DURATION, /* Kept in milliseconds, at least 1. */
     ARG_WAIT,     /* A flag, or the duration to wait at most. */
     ARG_STATUS,   /* A status, "live" or "ended"; kept as a bit for each status. */
@@ -51,6 +52,10 @@ struct argument {
 struct arguments {
     struct argument path, process, name, payload, version, id, timeout, wait;
     struct argument files, entry, status, level, depth, limit, after;
+    struct argument dry_run, page, action, role, folder;
+    const struct caller *caller;
+    bool has_key; /* See key.h. */
+    char key[16], fingerprint[8];
     struct tree tree;
 };
 
@@ -58,6 +63,9 @@ struct caller {
     bool local; /* It may name this machine's files. */
     /* No other client could change anything, so a wait that nothing will end is `stuck`. */
     bool sole;
+    const struct grant *grant; /* NULL for every right. It must last until the answer. */
+    struct bytes secret;       /* Of the grant's token. */
+    struct bytes key;          /* An idempotency key, or empty. */
 };
 
 enum { OPERATION_MAX_PARAMETERS = 8 };
@@ -75,6 +83,9 @@ struct operation {
     int (*run)(struct node *, const struct arguments *, struct buffer *out, struct error *);
     /* Its answer is a user's value, and may take as long as the user's code does. */
     bool waits;
+    /* Its answer is never stored under an idempotency key: `run` itself gives the same one for the same key.
+     */
+    bool secret;
     /* Appends whole lines for people. NULL if the answer is a user's value, a path or nothing. */
     void (*render)(struct buffer *out, const msgpack_object *answer);
     /* It lists entries, and gives those beyond one if its `sequence` is passed as `after`. */
@@ -88,6 +99,10 @@ extern const size_t operation_count;
 const struct parameter *operation_parameter(const struct operation *operation, const char *name);
 const struct operation *operation_find(struct bytes name);
 size_t operation_parameter_count(const struct operation *operation);
+static inline struct argument *operation_argument(struct arguments *arguments,
+                                                  const struct parameter *parameter) {
+    return (struct argument *)(void *)((char *)arguments + parameter->slot);
+}
 
 /* The handler is called once. If the operation has `run`, or its arguments are wrong, that is before this
  * returns; otherwise no thread is held meanwhile, and the handler is an engine's callback. Returns a ticket
@@ -99,6 +114,10 @@ uint64_t operation_begin(struct node *node, const struct operation *operation, c
 bool operation_perform(struct node *node, const struct operation *operation, const struct caller *caller,
                        struct bytes arguments, struct buffer *out);
 
+/* Each blocks, and appends the answer or, if it returns false, the error. The first calls `run`. */
+bool operation_run(struct node *node, const struct operation *operation, const struct arguments *arguments,
+                   struct buffer *out);
+bool operation_await(struct node *node, const struct ask *ask, struct buffer *out);
 /* For `run` functions: blocks on an ask that needs no step, and parses its answer, which `packed` holds. */
 int operation_ask(struct node *node, enum ask_kind kind, struct bytes path, struct buffer *packed,
                   struct tree *answer, struct error *error);

@@ -187,6 +187,53 @@ void render_rollback(struct buffer *out, const msgpack_object *answer) {
     add(out, "\n");
 }
 
+static void add_stayed(struct buffer *out, const msgpack_object *row) {
+    text_field(out, row, "path");
+    add_field(out, "\t", row, "reason");
+}
+
+void render_upgrade(struct buffer *out, const msgpack_object *answer) {
+    enum { MOST_SHOWN = 20 };
+    msgpack_object_array moved = answer_list(tree_get(answer, "moved"));
+    msgpack_object stayed = {MSGPACK_OBJECT_ARRAY, .via.array = answer_list(tree_get(answer, "stayed"))};
+    uint32_t stayed_count = stayed.via.array.size;
+    for (uint32_t i = 0; i < moved.size && i < MOST_SHOWN; i++) {
+        text_safe(out, tree_text(&moved.ptr[i]));
+        add(out, "\n");
+    }
+    if (stayed_count > MOST_SHOWN) stayed.via.array.size = MOST_SHOWN;
+    if (stayed_count) add_table(out, &stayed, "STAYED\tREASON", "", add_stayed);
+    buffer_printf(out, "%" PRIu32 " moved, %" PRIu32 " stayed%s", moved.size, stayed_count,
+                  moved.size > MOST_SHOWN || stayed_count > MOST_SHOWN ? "; --json lists them all" : "");
+    add_field(out, "; more may follow after ", answer, "next");
+    add(out, "\n");
+}
+
+static void add_token(struct buffer *out, const msgpack_object *row) {
+    text_field(out, row, "id");
+    add_field(out, "\t", row, "role");
+    add_field(out, "\t", row, "path");
+    add_time(out, "\t", row, "created");
+    add_field(out, "\t", row, "name");
+}
+
+/* A new token stands alone, for a script to capture. */
+void render_token(struct buffer *out, const msgpack_object *answer) {
+    if (answer->type == MSGPACK_OBJECT_ARRAY) {
+        add_table(out, answer, "ID\tROLE\tPATH\tCREATED\tNAME", "no tokens", add_token);
+        return;
+    }
+    add_field(out, "", answer, "token");
+    if (tree_get(answer, "revoked")) add_field(out, "revoked ", answer, "id");
+    add(out, "\n");
+}
+
+void render_backup(struct buffer *out, const msgpack_object *answer) {
+    add_field(out, "wrote ", answer, "bytes");
+    add_field(out, " bytes to ", answer, "folder");
+    add(out, "\n");
+}
+
 static void add_instance(struct buffer *out, const msgpack_object *row) {
     text_field(out, row, "path");
     add_field(out, "\t", row, "version");

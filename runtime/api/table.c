@@ -37,6 +37,19 @@ const struct operation operations[] = {
                     {REQUIRED(version, ARG_INTEGER, "The version that new instances take."), UP_TO(UINT32_MAX)}},
      .help = "Make an earlier version current. Live instances keep theirs.",
      .example = "{\"process\": \"order\", \"version\": 1}"},
+    {.name = "upgrade", .role = ROLE_ADMIN, .method = HTTP_POST, .run = upgrade_instances,
+     .render = render_upgrade,
+     .parameters = {{REQUIRED(process, ARG_PROCESS, "The process.")},
+                    {OPTION(dry_run, ARG_FLAG, "Say what would happen, and change nothing.")},
+                    {OPTION(path, ARG_SUBTREE, "Only this path and those below it.")},
+                    {OPTION(limit, ARG_INTEGER, "Stop once this many have moved."), UP_TO(INT64_MAX)},
+                    {AS("to", version, ARG_INTEGER, PLACE_OPTION, "Instead of the current version."),
+                     UP_TO(UINT32_MAX)},
+                    {OPTION(page, ARG_INTEGER, "Look at only this many; `next` in the answer is then the `after`"
+                                               " of the page that follows."), UP_TO(INT64_MAX)},
+                    AFTER},
+     .help = "Move live instances to the current version, each wholly or not at all.",
+     .example = "{\"process\": \"order\", \"dry_run\": true}"},
 
     {.name = "start", .role = ROLE_MESSAGE, .method = HTTP_POST, .ask = ASK_START, .waits = true,
      .parameters = {{AS("what", path, ARG_ROOT, PLACE_REQUIRED, "A root's path, or a process for a fresh id.")},
@@ -123,6 +136,20 @@ const struct operation operations[] = {
      .parameters = {INSTANCE, {OPTIONAL(id, ARG_INTEGER, "Only this fault."), UP_TO(INT64_MAX)}},
      .help = "Deliver an instance's faults again, and give their number.",
      .example = "{\"path\": \"/order:42\", \"id\": 1}"},
+
+    {.name = "token", .role = ROLE_ADMIN, .method = HTTP_POST, .run = tokens_manage, .render = render_token,
+     .secret = true,
+     .parameters = {{OPTIONAL(action, ARG_TEXT, "create (the default), list or revoke.")},
+                    {OPTIONAL(id, ARG_TEXT, "The token to revoke, or its id.")},
+                    {OPTION(role, ARG_TEXT, "What a new token may do: read, message or admin.")},
+                    {OPTION(path, ARG_SUBTREE, "Only for this path and those below it.")},
+                    {OPTION(name, ARG_TEXT, "A label, for the list.")}},
+     .help = "Make a narrower token, list those that were made, or revoke one.",
+     .example = "{\"role\": \"read\", \"path\": \"/order:42\"}"},
+    {.name = "backup", .role = ROLE_ADMIN, .method = HTTP_POST, .run = backup_store, .render = render_backup,
+     .parameters = {{REQUIRED(folder, ARG_TEXT, "A new folder on the server's machine.")}},
+     .help = "Copy the live store to a folder, which `serve --data` can open.",
+     .example = "{\"folder\": \"/var/backups/stemma/monday\"}"},
 };
 /* clang-format on */
 

@@ -4,6 +4,7 @@
 
 #include "api/answer.h"
 #include "api/composite.h"
+#include "api/grant.h"
 
 enum { MOST_INSTANCES = 2000, MOST_LINKS = 1000 };
 
@@ -15,6 +16,7 @@ enum cause {
     CAUSE_BUSY,
     CAUSE_TIMER,
     CAUSE_UNKNOWN,
+    CAUSE_HIDDEN,
     CAUSE_IDLE,
     CAUSE_CONDITION,
     CAUSE_SUSPENDED,
@@ -31,6 +33,7 @@ static const struct {
     [CAUSE_BUSY] = {"busy", "has work under way"},
     [CAUSE_TIMER] = {"timer", "waits for a timer"},
     [CAUSE_UNKNOWN] = {"unknown", "waits for more than can be followed at once; ask why of it"},
+    [CAUSE_HIDDEN] = {"hidden", "waits for an instance that this token may not see"},
     [CAUSE_IDLE] = {"idle", "waits for a message, and lives until it is ended"},
     [CAUSE_CONDITION] = {"condition", "waits for a condition, with no timeout"},
     [CAUSE_SUSPENDED] = {"suspended", "is suspended, until it is resumed"},
@@ -56,6 +59,7 @@ struct link {
 
 struct search {
     struct node *node;
+    const struct grant *grant;
     GHashTable *subjects;
     struct link chain[MOST_LINKS], best[MOST_LINKS];
     size_t length, best_length;
@@ -198,6 +202,10 @@ static const msgpack_object *task_for(const struct search *search, const struct 
 
 static void follow_instance(struct search *search, struct bytes path, const msgpack_object *wait) {
     if (search->cause == CAUSE_STALLED) return;
+    if (!grant_covers(search->grant, path)) {
+        conclude(search, CAUSE_HIDDEN);
+        return;
+    }
     struct subject *subject = subject_at(search, path);
     if (!subject) {
         conclude(search, CAUSE_UNKNOWN);
@@ -260,6 +268,7 @@ int why_explain(struct node *node, const struct arguments *arguments, struct buf
                 struct error *error) {
     struct search *search = memory_zeroed(sizeof *search);
     search->node = node;
+    search->grant = arguments->caller->grant;
     search->error = error;
     search->subjects = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, subject_free);
     follow_instance(search, arguments->path.text, NULL);

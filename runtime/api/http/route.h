@@ -24,8 +24,10 @@ static inline bool route_in_path(const struct parameter *parameter) {
  * order. All text is still percent-encoded. */
 struct route {
     const struct operation *operation;
+    struct bytes rest;       /* Of the target, after the operation. Borrowed until route_end. */
     struct buffer arguments; /* Kept from one request to the next; its owner frees it. */
     size_t count;
+    unsigned named; /* A bit for each parameter that the query or the body has named. */
 };
 
 /* `target` is what follows ROUTE_PREFIX, without the query. `not_found` if it names no operation. */

@@ -1,0 +1,69 @@
+#include "api/grant.h"
+
+#include "api/answer.h"
+#include "base/path.h"
+
+const char *const grant_role_names[] = {"read", "message", "admin"};
+
+static bool takes_path(const struct operation *operation) {
+    for (size_t i = operation_parameter_count(operation); i--;)
+        if (operation->parameters[i].slot == offsetof(struct arguments, path)) return true;
+    return false;
+}
+
+int grant_check_operation(const struct grant *grant, const struct operation *operation, struct error *error) {
+    if (grant && grant->role < operation->role)
+        return error_set(error, STEMMA_REFUSED, "it needs the role %s, and this token has the role %s",
+                         grant_role_names[operation->role], grant_role_names[grant->role]);
+    if (!grant_is_narrow(grant) || takes_path(operation)) return 0;
+    return error_set(error, STEMMA_REFUSED, "it concerns the whole server, and this token is only for %.*s",
+                     BYTES_ARGS(grant->prefix));
+}
+
+bool grant_covers(const struct grant *grant, struct bytes path) {
+    return !grant_is_narrow(grant) || path_within(path, grant->prefix);
+}
+
+int grant_confine(const struct grant *grant, struct arguments *arguments, struct error *error) {
+    struct bytes *path = &arguments->path.text;
+    if (grant_is_narrow(grant) && path->size == 0) *path = grant->prefix;
+    if (grant_covers(grant, *path)) return 0;
+    return error_set(error, STEMMA_REFUSED, "this token is only for %.*s and what is below it",
+                     BYTES_ARGS(grant->prefix));
+}
+
+static bool is_among(struct bytes key, const char *const *names) {
+    while (*names && !bytes_equal(key, bytes_of(*names))) names++;
+    return *names != NULL;
+}
+
+/* The prefix spells out its own ancestors, so those are no secret. */
+static bool may_name(const struct grant *grant, struct bytes path) {
+    return path.size == 0 || path.data[0] != '/' || grant_covers(grant, path) ||
+           path_within(grant->prefix, path);
+}
+
+static void censor(const struct grant *grant, msgpack_object *value, bool holds_paths) {
+    static const char *const of_users[] = {"state", "payload", "result", "fields", "values", NULL};
+    static const char *const of_paths[] = {"path", "sender", "source", "held_by", "cycle", NULL};
+    if (holds_paths && !may_name(grant, tree_text(value))) *value = tree_of_text(BYTES("(hidden)"));
+    msgpack_object_array items = answer_list(value);
+    for (uint32_t i = 0; i < items.size; i++) censor(grant, &items.ptr[i], holds_paths);
+    for (uint32_t i = 0; value->type == MSGPACK_OBJECT_MAP && i < value->via.map.size; i++) {
+        msgpack_object_kv *pair = &value->via.map.ptr[i];
+        struct bytes key = tree_text(&pair->key);
+        if (!is_among(key, of_users)) censor(grant, &pair->val, is_among(key, of_paths));
+    }
+}
+
+void grant_censor(const struct grant *grant, struct bytes answer, struct buffer *out) {
+    struct tree tree;
+    struct error unread;
+    if (tree_parse(&tree, answer, ANSWER_LEVELS, &unread)) {
+        pack_nil(out);
+        return;
+    }
+    censor(grant, &tree.root, false);
+    tree_pack(out, &tree.root);
+    tree_free(&tree);
+}

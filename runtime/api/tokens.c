@@ -1,0 +1,276 @@
+#include "api/tokens.h"
+
+#include <glib.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+
+#include "api/answer.h"
+#include "api/check.h"
+#include "api/composite.h"
+#include "base/record.h"
+
+#define NOTE_KIND "token"
+#define SECRET_PREFIX "stemma_"
+
+enum { ID_DIGITS = 16, MOST_LABEL_BYTES = 200 };
+
+struct digest {
+    char digits[2 * SHA256_DIGEST_LENGTH + 1];
+};
+
+struct token {
+    struct grant grant;
+    struct digest digest;
+    char id[ID_DIGITS + 1];
+    char *prefix, *label, *maker;
+    int64_t created_ms;
+    bool revoked; /* It stays, or a repeat of the request that made it would bring it back. */
+};
+
+struct tokens {
+    pthread_mutex_t lock; /* Never held over a write to the store, which every request would wait for. */
+    GHashTable *by_digest;
+};
+
+static void spell(const unsigned char *bytes, char *digits) {
+    for (size_t i = 0; i < SHA256_DIGEST_LENGTH; i++) {
+        *digits++ = "0123456789abcdef"[bytes[i] >> 4];
+        *digits++ = "0123456789abcdef"[bytes[i] & 15];
+    }
+    *digits = '\0';
+}
+
+static struct digest digest_of(struct bytes secret) {
+    unsigned char bytes[SHA256_DIGEST_LENGTH];
+    struct digest digest;
+    spell(SHA256((const unsigned char *)secret.data, secret.size, bytes), digest.digits);
+    return digest;
+}
+
+static void token_free(void *pointer) {
+    struct token *token = pointer;
+    free(token->prefix);
+    free(token->label);
+    free(token->maker);
+    free(token);
+}
+
+static void pack_note(struct buffer *out, const struct token *token, struct bytes prefix,
+                      struct bytes label) {
+    pack_array(out, 6);
+    pack_uint64(out, token->revoked);
+    pack_uint64(out, token->grant.role);
+    pack_uint64(out, (uint64_t)token->created_ms);
+    pack_string(out, prefix);
+    pack_string(out, label);
+    pack_text(out, token->maker);
+}
+
+/* Of a token that is known already, only its revocation can be news. */
+static void take_note(void *context, struct bytes name, struct bytes value) {
+    struct tokens *tokens = context;
+    struct record record;
+    if (!record_read(&record, &value)) return;
+    struct token *token = memory_zeroed(sizeof *token);
+    snprintf(token->digest.digits, sizeof token->digest.digits, "%.*s", BYTES_ARGS(name));
+    memcpy(token->id, token->digest.digits, ID_DIGITS);
+    token->revoked = record_number(&record) != 0;
+    uint64_t role = record_number(&record);
+    token->created_ms = (int64_t)record_number(&record);
+    token->prefix = bytes_copy(record_bytes(&record));
+    token->label = bytes_copy(record_bytes(&record));
+    token->maker = bytes_copy(record_bytes(&record));
+    token->grant =
+        (struct grant){token->id, role <= ROLE_ADMIN ? (enum role)role : ROLE_READ, bytes_of(token->prefix)};
+
+    pthread_mutex_lock(&tokens->lock);
+    struct token *known = g_hash_table_lookup(tokens->by_digest, token->digest.digits);
+    if (known)
+        known->revoked |= token->revoked;
+    else
+        g_hash_table_insert(tokens->by_digest, token->digest.digits, token);
+    pthread_mutex_unlock(&tokens->lock);
+    if (known) token_free(token);
+}
+
+int tokens_open(struct store *store, struct tokens **opened, struct error *error) {
+    struct tokens *tokens = *opened = memory_alloc(sizeof *tokens);
+    *tokens = (struct tokens){PTHREAD_MUTEX_INITIALIZER,
+                              g_hash_table_new_full(g_str_hash, g_str_equal, NULL, token_free)};
+    return store->notes(store, NOTE_KIND, take_note, tokens, error);
+}
+
+void tokens_close(struct tokens *tokens) {
+    if (!tokens) return;
+    g_hash_table_unref(tokens->by_digest);
+    pthread_mutex_destroy(&tokens->lock);
+    free(tokens);
+}
+
+static const struct token *look_up(struct tokens *tokens, const struct digest *digest, bool *revoked) {
+    pthread_mutex_lock(&tokens->lock);
+    const struct token *token = g_hash_table_lookup(tokens->by_digest, digest->digits);
+    *revoked = token && token->revoked;
+    pthread_mutex_unlock(&tokens->lock);
+    return token;
+}
+
+const struct grant *tokens_find(struct tokens *tokens, struct bytes secret) {
+    struct digest digest = digest_of(secret);
+    bool revoked;
+    const struct token *token = look_up(tokens, &digest, &revoked);
+    return token && !revoked ? &token->grant : NULL;
+}
+
+static void spell_secret(const unsigned char *bytes, struct token_secret *secret) {
+    _Static_assert(sizeof secret->text >= sizeof SECRET_PREFIX + (size_t)2 * SHA256_DIGEST_LENGTH, "it fits");
+    spell(bytes, stpcpy(secret->text, SECRET_PREFIX));
+}
+
+int tokens_random_secret(struct token_secret *secret, struct error *error) {
+    unsigned char bytes[SHA256_DIGEST_LENGTH];
+    if (RAND_bytes(bytes, sizeof bytes) != 1)
+        return error_set(error, STEMMA_UNAVAILABLE, "the system has no random numbers to make a token from");
+    spell_secret(bytes, secret);
+    return 0;
+}
+
+/* A repeat must give the same secret, which is kept nowhere: so it follows from the caller's own. */
+static int make_secret(const struct arguments *arguments, struct token_secret *secret, struct error *error) {
+    struct bytes own = arguments->caller->secret;
+    if (!arguments->has_key || own.size == 0) return tokens_random_secret(secret, error);
+    unsigned char request[sizeof arguments->key + sizeof arguments->fingerprint], bytes[SHA256_DIGEST_LENGTH];
+    memcpy(request, arguments->key, sizeof arguments->key);
+    memcpy(request + sizeof arguments->key, arguments->fingerprint, sizeof arguments->fingerprint);
+    spell_secret(
+        memory_checked(HMAC(EVP_sha256(), own.data, (int)own.size, request, sizeof request, bytes, NULL)),
+        secret);
+    return 0;
+}
+
+static int save(struct node *node, const struct token *token, struct bytes prefix, struct bytes label,
+                struct error *error) {
+    struct buffer note = {0};
+    struct bytes name = bytes_of(token->digest.digits);
+    pack_note(&note, token, prefix, label);
+    int rc = node->store->set_note(node->store, NOTE_KIND, name, buffer_bytes(&note), error);
+    if (rc == 0) take_note(node->tokens, name, buffer_bytes(&note));
+    buffer_free(&note);
+    return rc;
+}
+
+static void describe(struct buffer *out, const struct token *token, size_t more_pairs) {
+    pack_map(out, 4 + (size_t)(*token->label != 0) + (*token->maker != 0) + more_pairs);
+    answer_put_text(out, "id", bytes_of(token->id));
+    answer_put_text(out, "role", bytes_of(grant_role_names[token->grant.role]));
+    answer_put_text(out, "path", bytes_of(*token->prefix ? token->prefix : "/"));
+    pack_text(out, "created");
+    pack_double(out, (double)token->created_ms / 1000);
+    if (*token->label) answer_put_text(out, "name", bytes_of(token->label));
+    if (*token->maker) answer_put_text(out, "by", bytes_of(token->maker));
+}
+
+static int check_creation(const struct arguments *arguments, size_t *role, struct error *error) {
+    const struct grant *grant = arguments->caller->grant;
+    if (arguments->id.given) return error_set(error, STEMMA_BAD_VALUE, "token: only revoke takes an id");
+    if (!arguments->role.given)
+        return error_set(error, STEMMA_BAD_VALUE, "token: role is missing; it is read, message or admin");
+    /* It would get less than it asked for, and not know. */
+    if (grant_is_narrow(grant) && !arguments->path.owned.size)
+        return error_set(error, STEMMA_REFUSED, "token: this token is only for %.*s; give a path within that",
+                         BYTES_ARGS(grant->prefix));
+    if (arguments->name.text.size > MOST_LABEL_BYTES)
+        return error_set(error, STEMMA_BAD_VALUE, "token: a name may have at most %d bytes",
+                         MOST_LABEL_BYTES);
+    return CHECK_CHOICE(arguments->role.object, "role", grant_role_names, role, error);
+}
+
+static int create(struct node *node, const struct arguments *arguments, struct buffer *out,
+                  struct error *error) {
+    size_t role = ROLE_READ;
+    struct token_secret secret;
+    if (check_creation(arguments, &role, error) || make_secret(arguments, &secret, error))
+        return (int)error->code;
+    const struct grant *maker = arguments->caller->grant;
+    struct token token = {.grant.role = (enum role)role,
+                          .digest = digest_of(bytes_of(secret.text)),
+                          .maker = (char *)(maker ? maker->id : ""),
+                          .created_ms = engine_now_ms(node->engine)};
+    bool revoked;
+    if (!look_up(node->tokens, &token.digest, &revoked) &&
+        save(node, &token, arguments->path.text, arguments->name.text, error))
+        return (int)error->code;
+    describe(out, look_up(node->tokens, &token.digest, &revoked), 1);
+    answer_put_text(out, "token", bytes_of(secret.text));
+    return 0;
+}
+
+static int compare_ages(const void *left, const void *right) {
+    const struct token *a = *(struct token *const *)left, *b = *(struct token *const *)right;
+    return a->created_ms == b->created_ms ? strcmp(a->id, b->id) : a->created_ms < b->created_ms ? -1 : 1;
+}
+
+/* Those within `top`, oldest first. The caller frees the array. */
+static GPtrArray *gather(struct tokens *tokens, struct bytes top, bool also_revoked) {
+    GPtrArray *found = g_ptr_array_new();
+    GHashTableIter each;
+    pthread_mutex_lock(&tokens->lock);
+    g_hash_table_iter_init(&each, tokens->by_digest);
+    for (struct token *token; g_hash_table_iter_next(&each, NULL, (void **)&token);)
+        if ((also_revoked || !token->revoked) &&
+            grant_covers(&(struct grant){.prefix = top}, token->grant.prefix))
+            g_ptr_array_add(found, token);
+    pthread_mutex_unlock(&tokens->lock);
+    g_ptr_array_sort(found, compare_ages);
+    return found;
+}
+
+static int list(struct node *node, const struct arguments *arguments, struct buffer *out,
+                struct error *error) {
+    (void)error;
+    GPtrArray *found = gather(node->tokens, arguments->path.text, false);
+    pack_array(out, found->len);
+    for (guint i = 0; i < found->len; i++) describe(out, found->pdata[i], 0);
+    g_ptr_array_unref(found);
+    return 0;
+}
+
+static int revoke_one(struct node *node, const struct arguments *arguments, struct buffer *out,
+                      struct error *error) {
+    if (!arguments->id.given)
+        return error_set(error, STEMMA_BAD_VALUE, "token: revoke needs a token or its id");
+    struct digest digest = digest_of(arguments->id.text);
+    GPtrArray *found = gather(node->tokens, arguments->path.text, true);
+    const struct token *named = NULL;
+    for (guint i = 0; i < found->len; i++) {
+        const struct token *token = found->pdata[i];
+        if (bytes_equal(arguments->id.text, bytes_of(token->id)) ||
+            !strcmp(digest.digits, token->digest.digits))
+            named = token;
+    }
+    g_ptr_array_unref(found);
+    if (!named)
+        return error_set(error, STEMMA_NOT_FOUND, "there is no such token; `token list` gives their ids");
+    describe(out, named, 1);
+    pack_text(out, "revoked");
+    pack_true(out);
+    struct token revoked = {.grant = named->grant,
+                            .digest = named->digest,
+                            .maker = named->maker,
+                            .created_ms = named->created_ms,
+                            .revoked = true};
+    return save(node, &revoked, named->grant.prefix, bytes_of(named->label), error);
+}
+
+int tokens_manage(struct node *node, const struct arguments *arguments, struct buffer *out,
+                  struct error *error) {
+    static const struct {
+        const char *name;
+        composite *run;
+    } actions[] = {{"create", create}, {"list", list}, {"revoke", revoke_one}};
+    size_t index = 0;
+    if (arguments->action.given && CHECK_CHOICE(arguments->action.object, "action", actions, &index, error))
+        return error_prefix(error, "token");
+    return actions[index].run(node, arguments, out, error);
+}

@@ -1,0 +1,19 @@
+/* The tokens that a node has minted. The store has a note for each, under the SHA-256 of its secret.
+ * Ownership: a grant lasts as long as the tokens do, also once it is revoked. Threads: any. */
+#ifndef STEMMA_API_TOKENS_H
+#define STEMMA_API_TOKENS_H
+
+#include "api/grant.h"
+
+struct token_secret {
+    char text[72];
+};
+
+int tokens_open(struct store *store, struct tokens **tokens, struct error *error);
+void tokens_close(struct tokens *tokens);
+
+/* NULL if there is no such token, or it is revoked. */
+const struct grant *tokens_find(struct tokens *tokens, struct bytes secret);
+int tokens_random_secret(struct token_secret *secret, struct error *error);
+
+#endif

@@ -1,0 +1,129 @@
+#include "api/upgrader.h"
+
+#include <glib.h>
+
+#include "api/answer.h"
+#include "api/upgrade.h"
+
+#define NOTE_KIND "upgraded"
+
+static void take_note(void *context, struct bytes process, struct bytes version) {
+    g_hash_table_insert(context, bytes_copy(process), bytes_copy(version));
+}
+
+static bool has_stragglers(msgpack_object_array versions, struct bytes process) {
+    for (uint32_t i = 0; i < versions.size; i++) {
+        const msgpack_object *version = &versions.ptr[i];
+        if (bytes_equal(answer_text(version, "process"), process) &&
+            !tree_flag(tree_get(version, "current")) && tree_integer(tree_get(version, "live"), 0) > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Nobody is there to read the answer, so the log gets the first that stayed. */
+static void report(struct node *node, const struct upgrade *upgrade) {
+    struct buffer list = {0}, text = {0};
+    struct tree stayed;
+    struct error unread;
+    pack_array(&list, upgrade->stayed_count);
+    buffer_add(&list, buffer_bytes(&upgrade->stayed));
+    if (tree_parse(&stayed, buffer_bytes(&list), ANSWER_LEVELS, &unread) == 0) {
+        const msgpack_object *first = answer_list(&stayed.root).ptr;
+        buffer_printf(&text, "was not upgraded, as %zu in all were not: %.*s", upgrade->stayed_count,
+                      BYTES_ARGS(answer_text(first, "reason")));
+        node_log(node, &(struct notice){.level = LOG_WARN,
+                                        .time_ms = engine_now_ms(node->engine),
+                                        .path = answer_text(first, "path"),
+                                        .version = upgrade->target,
+                                        .text = buffer_bytes(&text),
+                                        .fields = NO_BYTES});
+        tree_free(&stayed);
+    }
+    buffer_free(&list);
+    buffer_free(&text);
+}
+
+static int see_through(struct node *node, msgpack_object_array versions, const msgpack_object *current,
+                       GHashTable *notes, enum upgrader_scope scope, struct error *error) {
+    struct store *store = node->store;
+    struct upgrade upgrade = {.process = answer_text(current, "process"),
+                              .top = NO_BYTES,
+                              .after = NO_BYTES,
+                              .target = (uint32_t)tree_integer(tree_get(current, "version"), 0),
+                              .give_up = &node->upgrader.wanted};
+    char number[16], *process = bytes_copy(upgrade.process);
+    snprintf(number, sizeof number, "%u", upgrade.target);
+    const char *noted = g_hash_table_lookup(notes, process);
+    free(process);
+    bool is_auto = tree_flag(tree_get(current, "auto")), done = noted && strcmp(noted, number) == 0;
+    bool has_work = is_auto && (!done || scope == UPGRADER_ALL) && has_stragglers(versions, upgrade.process);
+
+    int rc = noted && (has_work || !is_auto)
+                 ? store->set_note(store, NOTE_KIND, upgrade.process, NO_BYTES, error)
+                 : 0;
+    if (rc == 0 && has_work) rc = upgrade_run(node, &upgrade, error);
+    if (rc == 0 && upgrade.stayed_count) report(node, &upgrade);
+    if (rc == 0 && is_auto && !upgrade.more && (has_work || !done))
+        rc = store->set_note(store, NOTE_KIND, upgrade.process, bytes_of(number), error);
+    upgrade_free(&upgrade);
+    return rc;
+}
+
+/* It fails only if the store has, or the node is stopping, and the host hears of both anyway. */
+static void run_round(struct node *node, enum upgrader_scope scope) {
+    GHashTable *notes = g_hash_table_new_full(g_str_hash, g_str_equal, free, free);
+    struct buffer packed = {0};
+    struct tree tree;
+    struct error error;
+    if (node->store->notes(node->store, NOTE_KIND, take_note, notes, &error) == 0 &&
+        engine_versions(node->engine, NO_BYTES, &packed, &error) == 0 &&
+        tree_parse(&tree, buffer_bytes(&packed), ANSWER_LEVELS, &error) == 0) {
+        msgpack_object_array versions = answer_list(&tree.root);
+        for (uint32_t i = 0; i < versions.size && !node->upgrader.wanted; i++)
+            if (tree_flag(tree_get(&versions.ptr[i], "current")) &&
+                see_through(node, versions, &versions.ptr[i], notes, scope, &error))
+                break;
+        tree_free(&tree);
+    }
+    buffer_free(&packed);
+    g_hash_table_unref(notes);
+}
+
+static void *work(void *context) {
+    struct node *node = context;
+    struct upgrader *upgrader = &node->upgrader;
+    pthread_mutex_lock(&node->lock);
+    while (upgrader->wanted && !node->stopping) {
+        enum upgrader_scope scope = upgrader->scope;
+        upgrader->wanted = false;
+        pthread_mutex_unlock(&node->lock);
+        run_round(node, scope);
+        pthread_mutex_lock(&node->lock);
+    }
+    upgrader->working = false;
+    pthread_mutex_unlock(&node->lock);
+    return NULL;
+}
+
+void upgrader_run(struct node *node, enum upgrader_scope scope, bool wait) {
+    struct upgrader *upgrader = &node->upgrader;
+    if (wait) {
+        run_round(node, scope);
+        return;
+    }
+    pthread_mutex_lock(&node->lock);
+    upgrader->scope = scope;
+    upgrader->wanted = true;
+    if (!upgrader->working) {
+        if (upgrader->joinable) pthread_join(upgrader->thread, NULL);
+        if (pthread_create(&upgrader->thread, NULL, work, node)) memory_exhausted();
+        upgrader->joinable = upgrader->working = true;
+    }
+    pthread_mutex_unlock(&node->lock);
+}
+
+void upgrader_stop(struct node *node) {
+    if (node->upgrader.joinable) pthread_join(node->upgrader.thread, NULL);
+    node->upgrader = (struct upgrader){0};
+}
