@@ -10,6 +10,7 @@
 #include "cli/output.h"
 #include "cli/repl.h"
 #include "cli/run.h"
+#include "cli/serve.h"
 
 static const struct {
     const struct command *command;
@@ -17,6 +18,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     {&run_command, run_main, "Run a program to its end, and print its result."},
+    {&serve_command, serve_main, "Serve every operation over HTTP."},
     {&check_command, check_main, "Check a program without running it."},
     {&repl_command, repl_main, "Open a Lua prompt on the server, or on a program."},
     {&completion_command, completion_main, "Print the script that completes commands in bash or zsh."},

@@ -56,6 +56,16 @@ static int add_files(struct request *request, struct bytes place, const msgpack_
     return rc;
 }
 
+/* Whoever types a relative one means it from here, and not from where the server was started. */
+static int add_folder(struct request *request, const char *name, struct bytes folder, struct error *error) {
+    char *given = bytes_copy(folder), *absolute = g_canonicalize_filename(given, NULL);
+    msgpack_object value = tree_of_text(strlen(given) == folder.size ? bytes_of(absolute) : folder);
+    int rc = add_query(request, name, &value, error);
+    g_free(absolute);
+    free(given);
+    return rc;
+}
+
 static int add_key(struct request *request, const msgpack_object *value, struct error *error) {
     struct bytes key = tree_text(value);
     if (!request_fits_header(key) || key.size > MOST_KEY_BYTES || key.data[0] == ' ')
@@ -75,6 +85,8 @@ static int add_argument(struct request *request, const struct operation *operati
                           sizeof(struct parameter), &index, error);
     if (rc) return rc;
     const struct parameter *parameter = &operation->parameters[index];
+    if (parameter->slot == offsetof(struct arguments, folder) && tree_text(&pair->val).size)
+        return add_folder(request, parameter->name, tree_text(&pair->val), error);
     if (!route_in_body(parameter))
         return add_query(request, parameter->name, &pair->val, error) ? error_prefix(error, "%s", parameter->name) : 0;
     if (request->body.size) return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", parameter->name);

@@ -31,6 +31,13 @@ static inline bool answer_is(const msgpack_object *map, const char *key, const c
 
 /* For what we or a node have packed. Anything malformed reads as nil. The caller frees the tree. */
 struct tree answer_parse(struct bytes packed);
+/* STEMMA_OK if the code is none of ours. */
+static inline enum error_code answer_code(const msgpack_object *error) {
+    for (enum error_code code = STEMMA_NOT_FOUND; code <= STEMMA_UNAVAILABLE; code++)
+        if (answer_is(error, "code", error_name(code))) return code;
+    return STEMMA_OK;
+}
+
 /* Whether a packed error has this code of ours, and is no instance's failure that happens to share it. */
 bool answer_has_code(struct bytes packed, enum error_code code);
 /* Appends a map's pairs, but for that under `except`, which may be NULL, and returns how many. */

@@ -141,10 +141,9 @@ int operation_ask(struct node *node, enum ask_kind kind, struct bytes path, stru
     bool ok = operation_await(node, &ask, packed);
     int rc = tree_parse(answer, buffer_bytes(packed), ANSWER_LEVELS, error);
     if (rc || ok) return rc;
-    enum error_code code = STEMMA_FAILED;
-    for (enum error_code known = STEMMA_NOT_FOUND; known <= STEMMA_UNAVAILABLE; known++)
-        if (answer_is(&answer->root, "code", error_name(known))) code = known;
-    rc = error_set(error, code, "%.*s", BYTES_ARGS(answer_text(&answer->root, "message")));
+    enum error_code code = answer_code(&answer->root);
+    rc = error_set(error, code ? code : STEMMA_FAILED, "%.*s",
+                   BYTES_ARGS(answer_text(&answer->root, "message")));
     tree_free(answer);
     return rc;
 }

@@ -11,7 +11,6 @@
 #include "base/record.h"
 
 #define NOTE_KIND "token"
-#define SECRET_PREFIX "stemma_"
 
 enum { ID_DIGITS = 16, MOST_LABEL_BYTES = 200 };
 
@@ -124,8 +123,8 @@ const struct grant *tokens_find(struct tokens *tokens, struct bytes secret) {
 }
 
 static void spell_secret(const unsigned char *bytes, struct token_secret *secret) {
-    _Static_assert(sizeof secret->text >= sizeof SECRET_PREFIX + (size_t)2 * SHA256_DIGEST_LENGTH, "it fits");
-    spell(bytes, stpcpy(secret->text, SECRET_PREFIX));
+    _Static_assert(sizeof secret->text >= sizeof TOKENS_PREFIX + (size_t)2 * SHA256_DIGEST_LENGTH, "it fits");
+    spell(bytes, stpcpy(secret->text, TOKENS_PREFIX));
 }
 
 int tokens_random_secret(struct token_secret *secret, struct error *error) {

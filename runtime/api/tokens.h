@@ -5,6 +5,8 @@
 
 #include "api/grant.h"
 
+#define TOKENS_PREFIX "stemma_"
+
 struct token_secret {
     char text[72];
 };

@@ -19,6 +19,9 @@ static inline bool route_in_body(const struct parameter *parameter) {
 static inline bool route_in_path(const struct parameter *parameter) {
     return parameter->place != PLACE_OPTION && !route_in_body(parameter);
 }
+static inline bool route_is_path(const struct parameter *parameter) { return parameter->type <= ARG_ROOT; }
+/* NULL if the body is a map of arguments. */
+const struct parameter *route_body(const struct operation *operation);
 
 /* Gathers a request's arguments as the packed map that operation_begin takes. Call the functions in this
  * order. All text is still percent-encoded. */

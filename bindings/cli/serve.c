@@ -1,0 +1,171 @@
+#include "cli/serve.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "api/answer.h"
+#include "api/http/listen.h"
+#include "cli/output.h"
+#include "cli/serve_config.h"
+#include "cli/serve_token.h"
+#include "cli/serve_watch.h"
+#include "stemma.h"
+
+const struct command serve_command = {
+    .name = "serve",
+    .operands = "[PATH]",
+    .help =
+        "Serve every operation over HTTP, after deploying PATH if it is given. Clients need STEMMA_TOKEN,\n"
+        "or if that is not set, the token that it makes in its data folder. SIGTERM stops it cleanly.",
+    .example = "stemma serve examples/orders --watch",
+    .flags =
+        (const struct flag[]){
+            FLAG_DATA("Keep the store in this folder; by default ./stemma-data."),
+            {"listen", "HOST:PORT", "Listen here; by default on 127.0.0.1:7420."},
+            {"plaintext", NULL, "Allow an address beyond loopback, although nothing is encrypted."},
+            {"config", "FILE", "Read settings from this Lua file. Options override it."},
+            {"watch", NULL, "Deploy PATH again whenever it is saved."},
+            {"log-level", "LEVEL",
+             "debug, info (the default), warn or error. At debug each request is logged."},
+            {"log-format", "FORMAT", "json, or text, which is the default on a terminal."},
+            FLAG_WORKERS,
+            FLAG_VERIFY_REPLAY,
+            FLAG_LIMIT,
+            {0}},
+};
+
+enum { STORE_CHECK_MS = 250, SPARE_FILES = 256 };
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+struct serve {
+    struct serve_config config;
+    struct node *node;
+    struct server *server;
+    struct serve_watch watch;
+    uv_loop_t loop;
+    uv_signal_t signals[COUNT_OF(stop_signals)];
+    uv_timer_t store_check;
+};
+
+/* A second signal then ends the process at once, which loses nothing either. */
+static void stop(struct serve *serve) {
+    if (uv_is_closing((uv_handle_t *)&serve->store_check)) return;
+    uv_close((uv_handle_t *)&serve->store_check, NULL);
+    for (size_t i = 0; i < COUNT_OF(serve->signals); i++) uv_close((uv_handle_t *)&serve->signals[i], NULL);
+    serve_log_say(&serve->config.log, LOG_INFO, "stopping", NO_BYTES);
+    server_stop(serve->server);
+    serve_watch_stop(&serve->watch);
+}
+
+static void on_signal(uv_signal_t *handle, int number) {
+    (void)number;
+    stop(handle->loop->data);
+}
+
+static void on_store_check(uv_timer_t *timer) {
+    struct serve *serve = timer->loop->data;
+    struct error error;
+    if (node_check_store(serve->node, &error)) stop(serve);
+}
+
+/* Or a flood of connections would leave the store no file to open. */
+static void fit_connections(size_t *connections) {
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = MIN(files.rlim_max, MAX(files.rlim_cur, *connections + SPARE_FILES));
+    setrlimit(RLIMIT_NOFILE, &files);
+    *connections = MIN(*connections, MAX(files.rlim_cur, SPARE_FILES + 8) - SPARE_FILES);
+}
+
+static void announce(const struct serve *serve, const struct listening *listening) {
+    struct buffer url = {0}, fields = {0};
+    buffer_printf(&url, "http://%s", listening->address);
+    pack_map(&fields, 3);
+    answer_put_text(&fields, "url", buffer_bytes(&url));
+    answer_put_text(&fields, "data", bytes_of(serve->config.settings.data));
+    answer_put_integer(&fields, "connections", (int64_t)serve->config.http.connections);
+    serve_log_say(&serve->config.log, LOG_INFO, "listening", buffer_bytes(&fields));
+    buffer_free(&fields);
+    buffer_free(&url);
+}
+
+static int deploy_first(struct serve *serve) {
+    struct buffer answer = {0};
+    int status = EXIT_SUCCESS;
+    if (serve->watch.path && !serve_watch_deploy(&serve->watch, &answer)) {
+        output_packed_error(buffer_bytes(&answer));
+        status = answer_has_code(buffer_bytes(&answer), STEMMA_UNAVAILABLE) ? EXIT_FAILURE : EXIT_USAGE;
+    }
+    buffer_free(&answer);
+    return status;
+}
+
+static int fail(const struct error *error) {
+    output_error(error);
+    return error->code == STEMMA_BAD_VALUE ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+static int run_loop(struct serve *serve, const struct addrinfo *address) {
+    struct listening listening;
+    struct error error;
+    if (listen_open(address, &listening, &error)) return fail(&error);
+    int status = deploy_first(serve);
+    if (status) return status;
+    if (server_open(&serve->loop, serve->node, listening.socket, &serve->config.http, &serve->server, &error))
+        return fail(&error);
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        uv_signal_init(&serve->loop, &serve->signals[i]);
+        uv_signal_start(&serve->signals[i], on_signal, stop_signals[i]);
+    }
+    uv_timer_init(&serve->loop, &serve->store_check);
+    uv_timer_start(&serve->store_check, on_store_check, STORE_CHECK_MS, STORE_CHECK_MS);
+    if (serve->config.watch) serve_watch_start(&serve->watch, &serve->loop);
+    node_start(serve->node);
+    announce(serve, &listening);
+    uv_run(&serve->loop, UV_RUN_DEFAULT);
+    server_free(serve->server);
+    if (node_check_store(serve->node, &error) == 0) return EXIT_SUCCESS;
+    serve_log_say_with(&serve->config.log, LOG_ERROR, "the store has failed", "cause", error.message);
+    return EXIT_FAILURE;
+}
+
+static int run_node(struct serve *serve, const char *path, const struct addrinfo *address) {
+    struct serve_config *config = &serve->config;
+    struct error error;
+    if (node_open(&config->settings, stemma_lua(), (struct listener){serve_log_hear, &config->log},
+                  &serve->node, &error))
+        return fail(&error);
+    serve->watch = (struct serve_watch){.node = serve->node, .log = &config->log, .path = path};
+    if (config->log.level == LOG_DEBUG) config->http.on_request = serve_log_request;
+    config->http.context = &config->log;
+    char *token;
+    int status = serve_token_find(config->settings.data, &token, &error) ? fail(&error) : EXIT_SUCCESS;
+    if (status == EXIT_SUCCESS) {
+        config->http.token = bytes_of(token);
+        status = run_loop(serve, address);
+    }
+    node_close(serve->node);
+    g_free(token);
+    return status;
+}
+
+int serve_main(int argc, char **argv) {
+    struct command_line line;
+    int status = options_parse(&serve_command, argc, argv, &line);
+    if (status != OPTIONS_GO_ON) return status;
+    struct serve serve = {0};
+    struct addrinfo *address;
+    struct error error;
+    if (serve_config_read(&serve.config, &line, &error) ||
+        listen_resolve(serve.config.listen, serve.config.plaintext, &address, &error))
+        return fail(&error);
+    fit_connections(&serve.config.http.connections);
+    setenv("UV_THREADPOOL_SIZE", "16", 0); /* With libuv's four, a few upgrades would hold up every list. */
+    if (uv_loop_init(&serve.loop)) memory_exhausted();
+    serve.loop.data = &serve;
+    status = run_node(&serve, line.operands[0], address);
+    uv_loop_close(&serve.loop);
+    freeaddrinfo(address);
+    return status;
+}

@@ -1,0 +1,19 @@
+/* How a server is set up: the defaults, then its config file, then its options. Errors are `bad_value`. */
+#ifndef STEMMA_CLI_SERVE_CONFIG_H
+#define STEMMA_CLI_SERVE_CONFIG_H
+
+#include "api/http/server.h"
+#include "cli/options.h"
+#include "cli/serve_log.h"
+
+struct serve_config {
+    struct settings settings;
+    struct server_options http;
+    struct serve_log log;
+    char listen[512];
+    bool plaintext, watch;
+};
+
+int serve_config_read(struct serve_config *config, const struct command_line *line, struct error *error);
+
+#endif

@@ -1,0 +1,28 @@
+#include "api/http/page.h"
+
+#include "api/http/openapi.h"
+#include "api/http/route.h"
+
+static void write_health(struct node *node, struct bytes path, struct reply *reply) {
+    (void)path;
+    struct error error;
+    reply->type = "application/json";
+    buffer_add(&reply->body, BYTES("{\"status\":\"ok\"}"));
+    /* The cause is for the log, and not for whoever asks without a token. */
+    if (node_check_store(node, &error))
+        reply_error(reply, REPLY_JSON, &(struct error){STEMMA_UNAVAILABLE, "the store has failed"});
+}
+
+static const struct page pages[] = {
+    {"/healthz", PAGE_OPEN, false, write_health},
+    {ROUTE_PREFIX "openapi.json", PAGE_TOKEN, true, openapi_write},
+};
+
+const struct page *page_find(struct bytes path) {
+    for (const struct page *page = pages; page < pages + COUNT_OF(pages); page++) {
+        struct bytes wanted = bytes_of(page->path), given = path;
+        if (wanted.data[wanted.size - 1] == '*' && path.size >= --wanted.size) given.size = wanted.size;
+        if (bytes_equal(wanted, given)) return page;
+    }
+    return NULL;
+}
