@@ -16,8 +16,8 @@ void candidates_word(struct buffer *out, struct bytes typed, struct bytes word) 
 
 /* Offers a field of each row of an answer. If the rows are only the first of many that fit, what is
  * typed is offered too: nothing then seems to follow for certain. */
-static void offer_rows(struct buffer *out, struct bytes typed, struct endpoint *endpoint, const char *operation,
-                       struct bytes arguments, const char *field) {
+static void offer_rows(struct buffer *out, struct bytes typed, struct endpoint *endpoint,
+                       const char *operation, struct bytes arguments, const char *field) {
     struct buffer answer = {0};
     struct tree tree;
     struct error error;
@@ -51,7 +51,8 @@ static void offer_listed(struct buffer *out, struct bytes typed, struct endpoint
 void candidates_paths(struct buffer *out, struct bytes typed, struct endpoint *endpoint) {
     if (typed.size && typed.data[0] != '/') return;
     const char *slash = memrchr(typed.data, '/', typed.size);
-    struct bytes parent = slash > typed.data ? (struct bytes){typed.data, (size_t)(slash - typed.data)} : BYTES("/");
+    struct bytes parent =
+        slash > typed.data ? (struct bytes){typed.data, (size_t)(slash - typed.data)} : BYTES("/");
     /* The list starts just behind what is typed, however many paths come before that. */
     struct bytes after = typed;
     if (after.size && (after.data[after.size - 1] == ':' || after.data[after.size - 1] == '/'))

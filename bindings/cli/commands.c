@@ -31,7 +31,8 @@ const struct command *commands_find(const char *name) {
 }
 
 void commands_offer(struct buffer *out, struct bytes typed) {
-    for (size_t i = 0; i < COUNT_OF(commands); i++) candidates_word(out, typed, bytes_of(commands[i].command->name));
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        candidates_word(out, typed, bytes_of(commands[i].command->name));
     for (size_t i = 0; i < operation_count; i++) candidates_word(out, typed, bytes_of(operations[i].name));
 }
 

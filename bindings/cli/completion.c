@@ -73,7 +73,8 @@ static void offer_values(struct buffer *out, struct bytes typed, enum argument_t
         candidates_word(out, typed, bytes_of(status_name((enum status)status)));
     for (int level = 0; type == ARG_LEVEL && level <= LOG_ERROR; level++)
         candidates_word(out, typed, bytes_of(logs_level_names[level]));
-    bool is_path = type == ARG_PATH || type == ARG_SUBTREE, is_process = type == ARG_PROCESS || type == ARG_ROOT;
+    bool is_path = type == ARG_PATH || type == ARG_SUBTREE,
+         is_process = type == ARG_PROCESS || type == ARG_ROOT;
     struct remote_address address = manual_address(line);
     struct remote remote;
     struct error error;
@@ -86,8 +87,8 @@ static void offer_values(struct buffer *out, struct bytes typed, enum argument_t
 }
 
 /* Reading the words tells whether the last is an operand, or the value of an option. */
-static void offer_arguments(struct buffer *out, const struct operation *operation, const struct command *command,
-                            int argc, char **argv) {
+static void offer_arguments(struct buffer *out, const struct operation *operation,
+                            const struct command *command, int argc, char **argv) {
     struct command_line line;
     struct error incomplete;
     options_read(command, argc, argv, &line, &incomplete);

@@ -60,7 +60,8 @@ static void interject_now(void) {
 
 static int read_character(EditLine *line, wchar_t *character) {
     (void)line;
-    struct pollfd sources[] = {{interrupt_descriptor(), POLLIN, 0}, {editor.news, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
+    struct pollfd sources[] = {
+        {interrupt_descriptor(), POLLIN, 0}, {editor.news, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
     for (mbstate_t state = {0}; !interrupt_is_pending();) {
         if (poll(sources, COUNT_OF(sources), -1) < 0 || sources[0].revents) continue;
         if (sources[1].revents) interject_now();
@@ -111,8 +112,8 @@ static unsigned char on_tab(EditLine *line, int key) {
     (void)key;
     const LineInfo *info = el_line(line);
     struct buffer found = {0};
-    size_t typed =
-        editor.complete(editor.context, (struct bytes){info->buffer, (size_t)(info->cursor - info->buffer)}, &found);
+    size_t typed = editor.complete(
+        editor.context, (struct bytes){info->buffer, (size_t)(info->cursor - info->buffer)}, &found);
     if (found.size == 0) return CC_REFRESH_BEEP;
     found.data[found.size - 1] = '\0';
     char **words = g_strsplit(found.data, "\n", -1);

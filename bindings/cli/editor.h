@@ -4,8 +4,8 @@
 
 #include "base/buffer.h"
 
-/* Given the line up to the cursor, appends whole words, one a line, and returns the size of the part of a word
- * that is typed already. Each begins with that part. */
+/* Given the line up to the cursor, appends whole words, one a line, and returns the size of the part of a
+ * word that is typed already. Each begins with that part. */
 typedef size_t completer(void *context, struct bytes line, struct buffer *words);
 
 enum editor_outcome { EDITOR_LINE, EDITOR_INTERRUPTED, EDITOR_END };

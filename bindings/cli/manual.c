@@ -17,6 +17,7 @@ static const char *value_name(const struct parameter *parameter) {
     case ARG_SUBTREE: return "PATH";
     case ARG_PROCESS: return "PROCESS";
     case ARG_INTEGER: return "N";
+    case ARG_FLAG: return NULL;
     case ARG_DURATION: return "DURATION";
     case ARG_WAIT: return "[DURATION]";
     case ARG_STATUS: return "STATUS";
@@ -36,7 +37,8 @@ void manual_add_word(struct buffer *out, struct bytes text) {
     text_safe(&safe, text);
     buffer_printf(&safe, "%s", "");
     bool plain = safe.size > 0;
-    for (size_t i = 0; i < safe.size; i++) plain &= g_ascii_isalnum(safe.data[i]) || strchr("/:._%@-", safe.data[i]);
+    for (size_t i = 0; i < safe.size; i++)
+        plain &= g_ascii_isalnum(safe.data[i]) || strchr("/:._%@-", safe.data[i]);
     char *word = plain ? g_strdup(safe.data) : g_shell_quote(safe.data);
     buffer_printf(out, "%s", word);
     g_free(word);
@@ -60,7 +62,8 @@ static void example_close(struct example *example) {
     buffer_free(&example->packed);
 }
 
-static void add_example_word(struct buffer *out, const struct parameter *parameter, const msgpack_object *value) {
+static void add_example_word(struct buffer *out, const struct parameter *parameter,
+                             const msgpack_object *value) {
     if (parameter->place == PLACE_OPTION) {
         char *name = g_strdelimit(g_strdup(parameter->name), "_", '-');
         buffer_printf(out, " --%s", name);
@@ -89,7 +92,8 @@ static void describe_operands(struct manual *manual, const struct operation *ope
         buffer_printf(&manual->operands, "%s", optional ? "]" : "");
         buffer_printf(&cells, "%s  ", cells.size ? "" : "\n\nArguments:\n");
         add_operand(&cells, parameter);
-        buffer_printf(&cells, "\t%s%s\n", parameter->type == ARG_FILES ? "A file or a folder." : parameter->help,
+        buffer_printf(&cells, "\t%s%s\n",
+                      parameter->type == ARG_FILES ? "A file or a folder." : parameter->help,
                       parameter->type == ARG_VALUE ? " JSON, or @FILE, or - for standard input." : "");
     }
     buffer_printf(&manual->help, "%s", operation->help);
@@ -108,7 +112,8 @@ static void list_flags(struct flag *flag, const struct operation *operation) {
     if (present_has_pages(operation)) *flag++ = (struct flag){"all", NULL, "Go through all the pages."};
     if (operation->follows) *flag++ = (struct flag){"once", NULL, "Print what there is, and do not follow."};
     if (operation->method == HTTP_POST)
-        *flag++ = (struct flag){ENDPOINT_KEY, "KEY", "Make it safe to repeat: with this key it happens once."};
+        *flag++ =
+            (struct flag){ENDPOINT_KEY, "KEY", "Make it safe to repeat: with this key it happens once."};
     *flag++ = (struct flag){"json", NULL, "Print JSON."};
     *flag++ = (struct flag)FLAG_URL;
     *flag = (struct flag)FLAG_TOKEN_FOLDER;
@@ -159,7 +164,8 @@ void manual_add_function(struct buffer *out, const struct operation *operation) 
     struct buffer cells = {0};
     add_call(out, operation, NULL);
     buffer_printf(out, "\n%s\n\n", operation->help);
-    EACH_PARAMETER(parameter, operation) buffer_printf(&cells, "  %s\t%s\n", parameter->name, parameter->help);
+    EACH_PARAMETER(parameter, operation)
+    buffer_printf(&cells, "  %s\t%s\n", parameter->name, parameter->help);
     text_columns(out, buffer_bytes(&cells));
     buffer_free(&cells);
     struct example example;
@@ -170,7 +176,8 @@ void manual_add_function(struct buffer *out, const struct operation *operation) 
 }
 
 void manual_add_overview(struct buffer *cells) {
-    for (const struct operation *operation = operations; operation < operations + operation_count; operation++) {
+    for (const struct operation *operation = operations; operation < operations + operation_count;
+         operation++) {
         const char *stop = strstr(operation->help, ". ");
         int size = stop ? (int)(stop + 1 - operation->help) : (int)strlen(operation->help);
         buffer_printf(cells, "  %s\t%.*s\n", operation->name, size, operation->help);

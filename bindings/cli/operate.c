@@ -7,14 +7,15 @@
 #include "cli/present.h"
 #include "cli/progress.h"
 
-static int pack_arguments(struct buffer *out, const struct operation *operation, const struct command_line *line,
-                          struct error *error) {
+static int pack_arguments(struct buffer *out, const struct operation *operation,
+                          const struct command_line *line, struct error *error) {
     size_t mark = pack_open(out), count = 0;
     for (size_t i = 0; i < operation_parameter_count(operation); i++) {
         const struct parameter *parameter = &operation->parameters[i];
         const char *option = options_value(line, parameter->name), *operand = line->operands[i];
         const char *word = operand ? operand : option;
-        if (option && operand) return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", parameter->name);
+        if (option && operand)
+            return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", parameter->name);
         if (!word) continue;
         count++;
         pack_text(out, parameter->name);
@@ -31,7 +32,8 @@ static int pack_arguments(struct buffer *out, const struct operation *operation,
 
 static int present(const struct presentation *presentation, const struct command_line *line) {
     if (options_value(line, "all")) return present_all_pages(presentation);
-    if (presentation->operation->follows && !options_value(line, "once")) return present_following(presentation);
+    if (presentation->operation->follows && !options_value(line, "once"))
+        return present_following(presentation);
     return present_once(presentation);
 }
 

@@ -31,10 +31,12 @@ static int take_option(const struct command *command, char ***word, char **end, 
                        struct error *error) {
     const char *text = **word, *equals = strchr(text, '='), *next = *word + 1 < end ? (*word)[1] : NULL;
     struct bytes name = {text, equals ? (size_t)(equals - text) : strlen(text)};
-    const struct flag *flag = text[1] == '-' ? find_flag(command, (struct bytes){text + 2, name.size - 2}) : NULL;
+    const struct flag *flag =
+        text[1] == '-' ? find_flag(command, (struct bytes){text + 2, name.size - 2}) : NULL;
     if (!flag) return error_set(error, STEMMA_BAD_VALUE, "unknown option %s", quote_text(name).text);
     *given = (struct given){flag, equals ? equals + 1 : "true"};
-    if (equals && !flag->value) return error_set(error, STEMMA_BAD_VALUE, "%.*s takes no value", BYTES_ARGS(name));
+    if (equals && !flag->value)
+        return error_set(error, STEMMA_BAD_VALUE, "%.*s takes no value", BYTES_ARGS(name));
     if (equals || !flag->value || (flag->value[0] == '[' && !(next && is_duration(next)))) return 0;
     if (!next || g_str_has_prefix(next, "--"))
         return error_set(error, STEMMA_BAD_VALUE, "%s needs a value: %s %s", text, text, flag->value);
@@ -42,7 +44,8 @@ static int take_option(const struct command *command, char ***word, char **end, 
     return 0;
 }
 
-static int check_operands(const struct command *command, const struct command_line *line, struct error *error) {
+static int check_operands(const struct command *command, const struct command_line *line,
+                          struct error *error) {
     size_t most = 0;
     const char *optional = strchrnul(command->operands, '[');
     for (const char *at = command->operands; *at; most++) {
@@ -112,8 +115,8 @@ void options_help(const struct command *command, struct buffer *out) {
     buffer_printf(out, "\n%s\n%s", command->help, command->flags ? "\nOptions:\n" : "");
     for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
         char *name = g_strdelimit(g_strdup(flag->name), "_", '-');
-        buffer_printf(&cells, "  --%s%s%s\t%s\n", name, flag->value ? " " : "", flag->value ? flag->value : "",
-                      flag->help);
+        buffer_printf(&cells, "  --%s%s%s\t%s\n", name, flag->value ? " " : "",
+                      flag->value ? flag->value : "", flag->help);
         g_free(name);
     }
     text_columns(out, buffer_bytes(&cells));

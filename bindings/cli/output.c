@@ -6,7 +6,8 @@
 #include "base/json.h"
 
 static bool write_all(FILE *stream, struct buffer *text) {
-    bool written = fwrite(buffer_bytes(text).data, 1, text->size, stream) == text->size && fflush(stream) == 0;
+    bool written =
+        fwrite(buffer_bytes(text).data, 1, text->size, stream) == text->size && fflush(stream) == 0;
     int number = errno;
     buffer_free(text);
     errno = number;

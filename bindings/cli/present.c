@@ -24,7 +24,8 @@ bool present_is_value(const struct operation *operation, struct bytes arguments)
 }
 
 /* The path to go on from, or NULL if the page is not full. Its limit counts paths, not rows. */
-static const msgpack_object *end_of_full_page(const struct presentation *presentation, const msgpack_object *page) {
+static const msgpack_object *end_of_full_page(const struct presentation *presentation,
+                                              const msgpack_object *page) {
     struct tree arguments = answer_parse(buffer_bytes(presentation->arguments));
     const msgpack_object *limit = tree_get(&arguments.root, "limit"), *last = NULL;
     int64_t left = operation_parameter(presentation->operation, "limit")->fallback;
@@ -42,7 +43,8 @@ static const msgpack_object *end_of_full_page(const struct presentation *present
 
 static int print_answer(const struct presentation *presentation, struct bytes answer) {
     const struct operation *operation = presentation->operation;
-    if (present_is_value(operation, buffer_bytes(presentation->arguments))) return output_json(answer, JSON_EXACT);
+    if (present_is_value(operation, buffer_bytes(presentation->arguments)))
+        return output_json(answer, JSON_EXACT);
     if (presentation->json) return output_json(answer, JSON_LENIENT);
     return output_rendered(operation->render ? operation->render : render_plain, answer);
 }
@@ -67,14 +69,16 @@ static int print_page(const struct presentation *presentation, struct bytes answ
 static bool perform(const struct presentation *presentation, struct buffer *answer) {
     struct endpoint *endpoint = presentation->endpoint;
     answer->size = 0;
-    bool ok = endpoint->perform(endpoint, presentation->operation, buffer_bytes(presentation->arguments), answer);
+    bool ok =
+        endpoint->perform(endpoint, presentation->operation, buffer_bytes(presentation->arguments), answer);
     if (!ok && !interrupt_is_pending()) output_packed_error(buffer_bytes(answer));
     return ok;
 }
 
 int present_once(const struct presentation *presentation) {
     struct buffer answer = {0};
-    int status = perform(presentation, &answer) ? print_page(presentation, buffer_bytes(&answer)) : EXIT_FAILURE;
+    int status =
+        perform(presentation, &answer) ? print_page(presentation, buffer_bytes(&answer)) : EXIT_FAILURE;
     buffer_free(&answer);
     return status;
 }

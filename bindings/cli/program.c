@@ -4,8 +4,8 @@
 #include "cli/options.h"
 #include "cli/output.h"
 
-bool program_perform(struct endpoint *endpoint, const char *operation, const char *argument, struct bytes text,
-                     struct buffer *out) {
+bool program_perform(struct endpoint *endpoint, const char *operation, const char *argument,
+                     struct bytes text, struct buffer *out) {
     struct buffer arguments = {0};
     pack_map(&arguments, 1);
     answer_put_text(&arguments, argument, text);

@@ -5,8 +5,8 @@
 #include "host/endpoint.h"
 
 /* Performs an operation that takes one text. `out` is emptied first. */
-bool program_perform(struct endpoint *endpoint, const char *operation, const char *argument, struct bytes text,
-                     struct buffer *out);
+bool program_perform(struct endpoint *endpoint, const char *operation, const char *argument,
+                     struct bytes text, struct buffer *out);
 /* Deploys a file or folder, and leaves the answer in `out`. Returns the exit status, after saying what is
  * wrong. */
 int program_deploy(struct endpoint *endpoint, const char *path, struct buffer *out);

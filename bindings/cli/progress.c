@@ -16,8 +16,8 @@ enum { FIRST_US = 1000000, ON_TERMINAL_US = 250000, ELSEWHERE_US = 5000000, PAGE
 
 static void show(struct progress *progress, int64_t now_us) {
     struct buffer text = {0};
-    buffer_printf(&text, "%s%s: %" PRId64 "s", progress->on_terminal ? ERASE_LINE : "", progress->operation->name,
-                  (now_us - progress->began_us) / G_USEC_PER_SEC);
+    buffer_printf(&text, "%s%s: %" PRId64 "s", progress->on_terminal ? ERASE_LINE : "",
+                  progress->operation->name, (now_us - progress->began_us) / G_USEC_PER_SEC);
     for (size_t i = 0; i < progress->list_count; i++) {
         buffer_printf(&text, ", %zu ", progress->lists[i].count);
         text_safe(&text, bytes_of(progress->lists[i].name));
@@ -31,7 +31,8 @@ static void show(struct progress *progress, int64_t now_us) {
 static bool keep_waiting(void *context) {
     struct progress *progress = context;
     int64_t now_us = g_get_monotonic_time();
-    if (now_us >= progress->next_us && (progress->on_terminal || progress->list_count)) show(progress, now_us);
+    if (now_us >= progress->next_us && (progress->on_terminal || progress->list_count))
+        show(progress, now_us);
     return !interrupt_is_pending();
 }
 
@@ -63,7 +64,8 @@ static void finish_lists(struct progress *progress, bool ok, struct buffer *out)
 }
 
 /* A `limit` bounds the first list, over all pages; it is 0 if there is none. */
-static bool perform_in_pages(struct progress *progress, struct bytes given, int64_t limit, struct buffer *out) {
+static bool perform_in_pages(struct progress *progress, struct bytes given, int64_t limit,
+                             struct buffer *out) {
     struct endpoint *remote = &progress->remote->endpoint;
     struct buffer arguments = {0}, answer = {0};
     msgpack_object size = tree_of_integer(PAGE_INSTANCES);

@@ -1,6 +1,6 @@
-/* Says on stderr how an operation on a server is getting on, once it has taken a while. One that can be done a
- * `page` at a time is done so, and counts what it has done; any other shows its time, and only on a terminal.
- * Ctrl-C gives the wait up. */
+/* Says on stderr how an operation on a server is getting on, once it has taken a while. One that can be done
+ * a `page` at a time is done so, and counts what it has done; any other shows its time, and only on a
+ * terminal. Ctrl-C gives the wait up. */
 #ifndef STEMMA_CLI_PROGRESS_H
 #define STEMMA_CLI_PROGRESS_H
 

@@ -121,7 +121,8 @@ static bool print_value(struct prompt *prompt, int index) {
     const struct operation *origin = origin_of(prompt, index);
     struct buffer *arguments = &prompt->handle->arguments;
     if (origin && origin->follows && prompt->follows)
-        return present_following(&(struct presentation){prompt->handle->endpoint, origin, arguments, false}) == 0;
+        return present_following(
+                   &(struct presentation){prompt->handle->endpoint, origin, arguments, false}) == 0;
     if (lua_tocfunction(L, index) == prompt_help) {
         lua_pushvalue(L, index);
         lua_call(L, 0, 0);

@@ -29,7 +29,7 @@ enum prompt_outcome { PROMPT_DONE, PROMPT_FAILED, PROMPT_UNFINISHED };
  * more lines could finish is left alone. */
 enum prompt_outcome prompt_evaluate(struct prompt *prompt, struct bytes text, bool final);
 
-completer prompt_complete; /* Its context is the prompt. */
+completer prompt_complete;     /* Its context is the prompt. */
 int prompt_help(lua_State *L); /* help(topic) */
 
 #endif

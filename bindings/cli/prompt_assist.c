@@ -60,7 +60,9 @@ static const char *open_string(struct bytes line) {
     return start;
 }
 
-static int compare_words(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
+static int compare_words(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
 
 /* The keys of the table on top. Raw, so that no code runs. */
 static void offer_keys(lua_State *L, struct bytes typed, struct buffer *words) {
@@ -78,7 +80,8 @@ static size_t complete_name(lua_State *L, struct bytes line, struct buffer *word
     while (start > line.data && (g_ascii_isalnum(start[-1]) || start[-1] == '_' || start[-1] == '.')) start--;
     lua_settop(L, 0);
     lua_pushglobaltable(L);
-    for (const char *dot; lua_istable(L, -1) && (dot = memchr(start, '.', (size_t)(end - start))); start = dot + 1) {
+    for (const char *dot; lua_istable(L, -1) && (dot = memchr(start, '.', (size_t)(end - start)));
+         start = dot + 1) {
         lua_pushlstring(L, start, (size_t)(dot - start));
         lua_rawget(L, 1);
         lua_replace(L, 1);

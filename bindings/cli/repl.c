@@ -14,13 +14,21 @@
 const struct command repl_command = {
     .name = "repl",
     .operands = "[PATH]",
-    .help = "A Lua prompt with the operations as functions: on the running server or, given a file or folder,\n"
-            "on a node of its own, where `deploy()` deploys that again. It also reads a pipe, and then exits\n"
-            "with 1 if any of the input raised an error.",
+    .help =
+        "A Lua prompt with the operations as functions: on the running server or, given a file or folder,\n"
+        "on a node of its own, where `deploy()` deploys that again. It also reads a pipe, and then exits\n"
+        "with 1 if any of the input raised an error.",
     .example = "stemma repl examples/orders",
-    .flags = (const struct flag[]){FLAG_URL, FLAG_DATA("With PATH, keep the store here; without, the server's token is here."),
-                                   {"virtual-time", NULL, "Move the clock only in `advance`, and to answer a wait."},
-                                   FLAG_VERIFY_REPLAY, FLAG_WORKERS, FLAG_SEED, FLAG_LIMIT, {0}},
+    .flags =
+        (const struct flag[]){
+            FLAG_URL,
+            FLAG_DATA("With PATH, keep the store here; without, the server's token is here."),
+            {"virtual-time", NULL, "Move the clock only in `advance`, and to answer a wait."},
+            FLAG_VERIFY_REPLAY,
+            FLAG_WORKERS,
+            FLAG_SEED,
+            FLAG_LIMIT,
+            {0}},
 };
 
 struct repl {
@@ -57,7 +65,8 @@ static int open_node(struct repl *repl, const struct command_line *line) {
     int status = program_deploy(&kit->local.endpoint, line->operands[0], &deployed);
     if (status == EXIT_SUCCESS && repl->on_terminal) output_rendered(render_deploy, buffer_bytes(&deployed));
     buffer_free(&deployed);
-    return status == EXIT_SUCCESS && local_start_settling(&kit->local, &error) ? refuse(&error, EXIT_FAILURE) : status;
+    return status == EXIT_SUCCESS && local_start_settling(&kit->local, &error) ? refuse(&error, EXIT_FAILURE)
+                                                                               : status;
 }
 
 static int open_client(struct repl *repl, const struct command_line *line) {
@@ -84,7 +93,8 @@ static int read_terminal(struct repl *repl) {
     interrupt_catch(repl->node);
     printf("Stemma %s. `help` lists the operations; Ctrl-D leaves.\n", STEMMA_VERSION);
     for (enum editor_outcome outcome;
-         (outcome = editor_read(input.size ? "   ...> " : "stemma> ", &input)) != EDITOR_END; interrupt_clear()) {
+         (outcome = editor_read(input.size ? "   ...> " : "stemma> ", &input)) != EDITOR_END;
+         interrupt_clear()) {
         if (outcome == EDITOR_LINE) {
             if (prompt_evaluate(&repl->prompt, buffer_bytes(&input), false) == PROMPT_UNFINISHED) continue;
             editor_remember(buffer_bytes(&input));
@@ -104,7 +114,9 @@ static int read_pipe(struct repl *repl) {
     size_t capacity = 0;
     bool failed = false;
     for (ssize_t size; (size = getline(&line, &capacity, stdin)) >= 0 || input.size;) {
-        size_t skipped = size > 0 && !input.size && strncmp(line, order_mark.data, order_mark.size) == 0 ? order_mark.size : 0;
+        size_t skipped = size > 0 && !input.size && strncmp(line, order_mark.data, order_mark.size) == 0
+                             ? order_mark.size
+                             : 0;
         if (size > 0) buffer_append(&input, line + skipped, (size_t)size - skipped);
         enum prompt_outcome outcome = prompt_evaluate(&repl->prompt, buffer_bytes(&input), size < 0);
         failed |= outcome == PROMPT_FAILED;

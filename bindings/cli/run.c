@@ -12,12 +12,17 @@
 const struct command run_command = {
     .name = "run",
     .operands = "PATH [PROCESS [INPUT]]",
-    .help = "Deploy a file or folder, start /PROCESS (by default /main) with INPUT, which is JSON, and print\n"
-            "its result as JSON. Logs go to stderr. Exits with 2 for a wrong call or script, and with 1 if it\n"
-            "fails, if any instance stalls, or if nothing can ever happen again.",
+    .help =
+        "Deploy a file or folder, start /PROCESS (by default /main) with INPUT, which is JSON, and print\n"
+        "its result as JSON. Logs go to stderr. Exits with 2 for a wrong call or script, and with 1 if it\n"
+        "fails, if any instance stalls, or if nothing can ever happen again.",
     .example = "stemma run examples/orders --data orders-data",
     .flags = (const struct flag[]){FLAG_DATA("Keep the store in this folder, and go on from what it holds."),
-                                   FLAG_VIRTUAL_TIME, FLAG_VERIFY_REPLAY, FLAG_WORKERS, FLAG_SEED, FLAG_LIMIT,
+                                   FLAG_VIRTUAL_TIME,
+                                   FLAG_VERIFY_REPLAY,
+                                   FLAG_WORKERS,
+                                   FLAG_SEED,
+                                   FLAG_LIMIT,
                                    {0}},
 };
 
@@ -62,7 +67,8 @@ static int read_call(struct run *run, const struct command_line *line, const str
     if (input && payload_read(input, limits->message_levels, &run->input, error))
         return error_prefix(error, "INPUT");
     if (run->input.size <= limits->message_bytes) return 0;
-    return error_set(error, STEMMA_LIMIT, "INPUT is larger than the limit of %zu bytes", limits->message_bytes);
+    return error_set(error, STEMMA_LIMIT, "INPUT is larger than the limit of %zu bytes",
+                     limits->message_bytes);
 }
 
 /* `answer` is that of the deploy. */
@@ -139,7 +145,8 @@ static int run_root(struct run *run, const char *path) {
         return EXIT_FAILURE;
     }
     bool ok = await_root(run, exists);
-    if (has_stalled(run)) return explain(run, buffer_bytes(&run->stalled), "stalled: a bug has stopped an instance");
+    if (has_stalled(run))
+        return explain(run, buffer_bytes(&run->stalled), "stalled: a bug has stopped an instance");
     if (ok) return output_json(buffer_bytes(&run->answer), JSON_EXACT);
     if (answer_has_code(buffer_bytes(&run->answer), STEMMA_STUCK))
         return explain(run, buffer_bytes(&run->root), "stuck: nothing can ever happen again");

@@ -2,7 +2,9 @@
 
 #include "behaviour/library.h"
 
-struct client *client_push(lua_State *L) { return handle_push(L, "stemma.Client", sizeof(struct client), NULL); }
+struct client *client_push(lua_State *L) {
+    return handle_push(L, "stemma.Client", sizeof(struct client), NULL);
+}
 
 int client_open(struct client *client, const struct remote_address *address, struct error *error) {
     int rc = remote_open(&client->remote, address, error);

@@ -13,7 +13,8 @@ struct handle {
     struct buffer arguments, answer;
 };
 
-/* Pushes a zeroed userdata of `size` bytes. Those of one `type` share `methods`, the operations and `close`. */
+/* Pushes a zeroed userdata of `size` bytes. Those of one `type` share `methods`, the operations and `close`.
+ */
 void *handle_push(lua_State *L, const char *type, size_t size, const luaL_Reg *methods);
 /* The open handle that a method is called on. */
 void *handle_check(lua_State *L, const char *type);

@@ -47,12 +47,14 @@ static int kit_restart(lua_State *L) { /* node:restart(options) */
 }
 
 struct kit *kit_push(lua_State *L) {
-    static const luaL_Reg methods[] = {{"now", kit_now},     {"advance", kit_advance}, {"set_time", kit_set_time},
-                                       {"crash", kit_crash}, {"restart", kit_restart}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"now", kit_now},           {"advance", kit_advance},
+                                       {"set_time", kit_set_time}, {"crash", kit_crash},
+                                       {"restart", kit_restart},   {NULL, NULL}};
     return handle_push(L, KIT, sizeof(struct kit), methods);
 }
 
-int kit_open(struct kit *kit, const struct settings *settings, struct listener listener, struct error *error) {
+int kit_open(struct kit *kit, const struct settings *settings, struct listener listener,
+             struct error *error) {
     int rc = local_open(&kit->local, settings, listener, error);
     if (rc == 0) kit->handle.endpoint = &kit->local.endpoint;
     return rc;

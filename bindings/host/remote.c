@@ -71,7 +71,8 @@ static CURLcode transfer(struct exchange *exchange, const struct operation *oper
     curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* The token goes to the server alone. */
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L); /* A wait has no other way to learn of a lost server. */
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE,
+                     1L); /* A wait has no other way to learn of a lost server. */
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->trouble);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
@@ -136,7 +137,8 @@ static bool perform(struct endpoint *endpoint, const struct operation *operation
     if (rc == 0) {
         exchange.repeatable = operation->method == HTTP_GET || exchange.request.key;
         CURLcode code = transfer(&exchange, operation);
-        rc = code ? explain_loss(&exchange, operation, code, &error) : read_answer(&exchange, &ok, out, &error);
+        rc = code ? explain_loss(&exchange, operation, code, &error)
+                  : read_answer(&exchange, &ok, out, &error);
     }
     if (rc) error_pack(out, &error, 0);
     request_free(&exchange.request);
@@ -160,9 +162,10 @@ static const char *given_or_set(const char *given, const char *variable) {
 static char *read_token(const char *data, struct error *why_not) {
     char *path = g_build_filename(data ? data : REMOTE_DATA, "token", NULL), *token = NULL;
     if (!g_file_get_contents(path, &token, NULL, NULL))
-        error_set(why_not, STEMMA_REFUSED,
-                  "the server wants a token, and %s cannot be read; set STEMMA_TOKEN, or name its data folder",
-                  path);
+        error_set(
+            why_not, STEMMA_REFUSED,
+            "the server wants a token, and %s cannot be read; set STEMMA_TOKEN, or name its data folder",
+            path);
     g_free(path);
     return token;
 }

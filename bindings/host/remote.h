@@ -1,7 +1,6 @@
 /* A server, as an endpoint: MessagePack over one HTTP connection, which is made when first needed.
- * A request that changes something, and that may have arrived, is never sent again without an idempotency key;
- * its error is then `unknown_outcome`.
- * Threads: one at a time. */
+ * A request that changes something, and that may have arrived, is never sent again without an idempotency
+ * key; its error is then `unknown_outcome`. Threads: one at a time. */
 #ifndef STEMMA_HOST_REMOTE_H
 #define STEMMA_HOST_REMOTE_H
 

@@ -88,7 +88,9 @@ static int add_argument(struct request *request, const struct operation *operati
     if (parameter->slot == offsetof(struct arguments, folder) && tree_text(&pair->val).size)
         return add_folder(request, parameter->name, tree_text(&pair->val), error);
     if (!route_in_body(parameter))
-        return add_query(request, parameter->name, &pair->val, error) ? error_prefix(error, "%s", parameter->name) : 0;
+        return add_query(request, parameter->name, &pair->val, error)
+                   ? error_prefix(error, "%s", parameter->name)
+                   : 0;
     if (request->body.size) return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", parameter->name);
     if (parameter->type == ARG_FILES && pair->val.type == MSGPACK_OBJECT_STR)
         return add_files(request, tree_text(&pair->val), tree_get(all, "entry"), error);

@@ -94,8 +94,8 @@ static const char *row_name(const void *rows, size_t row_size, size_t index) {
     return *(const char *const *)(const void *)((const char *)rows + index * row_size);
 }
 
-int check_choice(const msgpack_object *name, const char *kind, const void *rows, size_t count, size_t row_size,
-                 size_t *index, struct error *error) {
+int check_choice(const msgpack_object *name, const char *kind, const void *rows, size_t count,
+                 size_t row_size, size_t *index, struct error *error) {
     struct bytes wanted = tree_text(name);
     for (*index = 0; *index < count; ++*index)
         if (bytes_equal(wanted, bytes_of(row_name(rows, row_size, *index)))) return 0;

@@ -23,8 +23,8 @@ int check_time(const msgpack_object *value, int64_t *time_ms, struct error *erro
 
 /* Finds the row that `name` names, among rows that each begin with their name. `kind` is for the error,
  * which lists them all. */
-int check_choice(const msgpack_object *name, const char *kind, const void *rows, size_t count, size_t row_size,
-                 size_t *index, struct error *error);
+int check_choice(const msgpack_object *name, const char *kind, const void *rows, size_t count,
+                 size_t row_size, size_t *index, struct error *error);
 #define CHECK_CHOICE(name, kind, rows, index, error)                                                         \
     check_choice(name, kind, rows, COUNT_OF(rows), sizeof((rows)[0]), index, error)
 

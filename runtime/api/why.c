@@ -145,7 +145,8 @@ static void follow_task(struct search *search, struct subject *subject, const ms
         follow_task(search, subject, holder);
     if (answer_is(task, "waits", "ending") && subject->visits[subject->tasks.size] == UNSEEN)
         follow_whole(search, subject);
-    for (uint32_t i = 0; i < on.size; i++) follow_instance(search, answer_text(&on.ptr[i], "path"), &on.ptr[i]);
+    for (uint32_t i = 0; i < on.size; i++)
+        follow_instance(search, answer_text(&on.ptr[i], "path"), &on.ptr[i]);
     if (on.size == 0) conclude(search, has_timer ? CAUSE_TIMER : on_condition ? CAUSE_CONDITION : CAUSE_BUSY);
     leave(search);
 }
