@@ -27,6 +27,9 @@ enum error_code {
     STEMMA_UNAVAILABLE, /* The store has failed, or the node has stopped. */
 };
 
+/* The message of the one `refused` that is not about rights, and that HTTP so gives another status. */
+#define ERROR_KEY_REUSED "this idempotency key has been used for another request"
+
 struct error {
     enum error_code code;
     char message[1024];

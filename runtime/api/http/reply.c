@@ -35,7 +35,7 @@ static unsigned status_of(const msgpack_object *error) {
     /* These would blame the request, or its token, for what went wrong inside an instance. */
     if (tree_get(error, "source") && (code == STEMMA_BAD_VALUE || code == STEMMA_LIMIT))
         return MHD_HTTP_INTERNAL_SERVER_ERROR;
-    return statuses[code];
+    return answer_is(error, "message", ERROR_KEY_REUSED) ? MHD_HTTP_CONFLICT : statuses[code];
 }
 
 /* GLib takes a NUL for the end of the text. */
