@@ -3,6 +3,7 @@ local modes = require "spec.support.modes"
 local shell = require "spec.support.shell"
 
 local HEAD = 'local stemma = require "stemma"\nlocal order = stemma.process("order")\n'
+local LIMITS = { ["CPU time"] = { step_time = "30ms" }, memory = { step_bytes = 4 << 20 } }
 
 local function assert_refused(node, what, ...)
   local before = node:versions()
@@ -51,11 +52,11 @@ modes.describe_once("a deploy is refused, with the file, line and cause,", funct
     ["local began = os.time()"] = "load",
     ["local lucky = math.random()"] = "load",
     ["while true do pcall(function() while true do end end) end"] = "CPU time",
-    ['local text = ("x"):rep(1 << 40)'] = "memory",
+    ["local all = {} while true do all = { all } end"] = "memory",
     ["local function deep() return 1 + deep() end deep()"] = "stack overflow",
   } do
     it("for " .. line, function()
-      local node = deploy(nil, { step_time = cause == "CPU time" and "30ms" or nil })
+      local node = deploy(nil, LIMITS[cause])
       assert_refused(node, { ["order.lua"] = HEAD .. line }, "order.lua:3:", cause)
     end)
   end

@@ -8,7 +8,7 @@ local function error_of(deploy, body, limits)
   local node = deploy([[
     local function spin() while true do end end
     local function closing(fn) return setmetatable({}, { __close = fn }) end
-    local ENDLESS = setmetatable({}, { __len = function() return math.maxinteger - 1 end })
+    local function endless() return setmetatable({}, { __len = function() return math.maxinteger - 1 end }) end
     function main.on:state() return self.state end
     function main.on:try()
       self.state.touched = true
@@ -45,8 +45,8 @@ modes.describe_once("a step that never ends #threads", function(deploy)
     ["gmatch"] = "for _ in ('a'):rep(5000):gmatch('.*.*.*.*b') do end",
     ["a balanced pattern"] = "string.gsub(('('):rep(1 << 22), '%b()', '')",
     ["table.move"] = "table.move({}, 1, math.maxinteger - 1, 2)",
-    ["table.insert"] = "table.insert(ENDLESS, 1, 0)",
-    ["table.remove"] = "table.remove(ENDLESS, 1)",
+    ["table.insert"] = "table.insert(endless(), 1, 0)",
+    ["table.remove"] = "table.remove(endless(), 1)",
     ["table.concat"] = "table.concat(setmetatable({}, { __index = table.concat }), '', 1, 1 << 62)",
     ["table.sort"] = [[
       local long, list = ("a"):rep(1 << 22), {}

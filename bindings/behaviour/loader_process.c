@@ -49,7 +49,7 @@ static const struct word *find_word(const struct word *words, const char *name) 
 static size_t count_edits(const char *known, const char *given) {
     size_t row[32], size = strlen(known);
     for (size_t i = 0; i <= size; i++) row[i] = i;
-    for (; *given; given++) {
+    for (const char *end = given + strnlen(given, LIMITS_NAME_BYTES); given < end; given++) {
         size_t diagonal = row[0]++;
         for (size_t i = 1; i <= size; i++) {
             size_t changed = diagonal + (known[i - 1] != *given);
