@@ -34,7 +34,7 @@ struct node {
 
 /* Recovers the store. Nothing runs until node_start, so a deploy can come first. */
 int node_open(const struct settings *settings, const struct behaviour *behaviour, struct listener listener,
-              struct node **node, struct error *error);
+              struct node **opened, struct error *error);
 void node_start(struct node *node);
 void node_close(struct node *node);
 

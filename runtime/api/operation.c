@@ -1,5 +1,6 @@
 #include "api/operation.h"
 
+#include <assert.h>
 #include <semaphore.h>
 
 #include "api/answer.h"
@@ -182,6 +183,7 @@ static void pending_wait(struct pending *pending, const struct operation *operat
 
 static bool perform_alone(struct node *node, const struct operation *operation, const struct caller *caller,
                           struct bytes arguments, struct buffer *out) {
+    assert(out); /* No buffer stands for a caller that has gone. */
     struct pending *pending = memory_alloc(sizeof *pending);
     *pending = (struct pending){.node = node, .out = out};
     struct error error = {0};

@@ -108,7 +108,7 @@ static inline struct argument *operation_argument(struct arguments *arguments,
  * returns; otherwise no thread is held meanwhile, and the handler is an engine's callback. Returns a ticket
  * for engine_withdraw, or 0. */
 uint64_t operation_begin(struct node *node, const struct operation *operation, const struct caller *caller,
-                         struct bytes arguments, answer_handler handler, void *context);
+                         struct bytes packed, answer_handler handler, void *context);
 /* Blocks, and appends the answer or, if it returns false, the error. For a sole caller in virtual time, an
  * operation that `waits` moves the clock from timer to timer. */
 bool operation_perform(struct node *node, const struct operation *operation, const struct caller *caller,

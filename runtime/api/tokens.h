@@ -11,7 +11,7 @@ struct token_secret {
     char text[72];
 };
 
-int tokens_open(struct store *store, struct tokens **tokens, struct error *error);
+int tokens_open(struct store *store, struct tokens **opened, struct error *error);
 void tokens_close(struct tokens *tokens);
 
 /* NULL if there is no such token, or it is revoked. */

@@ -23,7 +23,7 @@ struct server_options {
 
 /* Takes `socket`, which is listening. */
 int server_open(uv_loop_t *loop, struct node *node, int socket, const struct server_options *options,
-                struct server **server, struct error *error);
+                struct server **opened, struct error *error);
 /* Takes no new request, and answers `unavailable` to those that outlast the stop timeout. Then it leaves the
  * loop; free it once that has run out. */
 void server_stop(struct server *server);
