@@ -15,6 +15,5 @@ struct machine *machine_open(const struct limits *limits) {
 void machine_close(struct machine *machine) {
     guard_close(machine->guard);
     buffer_free(&machine->scratch);
-    buffer_free(&machine->address);
     free(machine);
 }

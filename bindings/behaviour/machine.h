@@ -16,8 +16,12 @@ struct machine {
     struct fiber *spare_fibers;
     unsigned spare_count;
     struct buffer scratch; /* For one C function at a time, which calls no script meanwhile. */
-    struct buffer address;
-    int future_metatable, weak_metatable, methods; /* References. */
+    int future_metatable, weak_metatable, state_name; /* References. */
+    const void *future_pointer;
+    /* The state that the running step has assigned another in place of, to put back if it is undone. */
+    bool state_replaced;
+    int replaced_state;
+    uint64_t states_dropped;
 };
 
 static inline struct machine *machine_of(lua_State *L) { return *(struct machine **)lua_getextraspace(L); }

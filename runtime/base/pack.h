@@ -14,6 +14,10 @@
 #include <msgpack/pack_template.h>
 /* That made pack_nil, _true, _false, _int64, _uint64, _double, _array, _map, and the heads _str and _bin. */
 
+#define PACKED_NIL BYTES("\xc0")
+#define PACKED_FALSE BYTES("\xc2")
+#define PACKED_TRUE BYTES("\xc3")
+
 static inline void pack_flag(struct buffer *out, bool flag) {
     if (flag) pack_true(out);
     if (!flag) pack_false(out);

@@ -62,7 +62,8 @@ struct behaviour {
 
     struct machine *(*open)(const struct limits *);
     void (*close)(struct machine *);
-    int (*load)(struct machine *, struct bytes process, struct bytes source, struct program **, struct error *);
+    int (*load)(struct machine *, struct bytes process, struct bytes source, struct program **,
+                struct error *);
     void (*unload)(struct machine *, struct program *);
 
     /* Runs one step, live or in replay; see step.h. */
@@ -70,11 +71,15 @@ struct behaviour {
     void (*drop_fiber)(struct machine *, struct fiber *);
     void (*drop_mind)(struct machine *, struct mind *);
 
-    /* A snapshot. `save` is only for a mind with no fibers, and forgets its futures. */
+    /* A snapshot of a durable state, which is never empty. */
     void (*save)(struct machine *, struct mind *, struct buffer *out);
     int (*restore)(struct machine *, struct mind *, struct bytes snapshot, struct error *);
+    /* Gives an empty mind a copy of another's state. */
+    void (*copy)(struct machine *, struct mind *from, struct mind *to, bool durable);
+    /* Whether two states are alike. If not, appends the key path of a difference. */
+    bool (*equal)(struct machine *, const struct mind *, const struct mind *, struct buffer *difference);
 
-    /* For people: the state as one value, whatever its shape; "file:line" of a wait. */
+    /* For people: the state as one value, whatever its shape; "file:line" of where a fiber is. */
     void (*show)(struct machine *, const struct mind *, struct buffer *out);
     void (*locate)(struct machine *, const struct fiber *, struct buffer *out);
 };

@@ -25,12 +25,21 @@ enum output_kind {
     OUTPUT_NOTICE, /* [kind, and the fields of struct notice] */
 };
 
+/* Where idempotency keys live, before a hash: no script or client can spell this. */
+#define KEY_PATH "/.key:"
+
 /* A core with suspects wants core_patrol this often. */
 enum { CORE_PATROL_MS = 100 };
 /* A row's wake time that means "at start-up, before anything else", and "at once". */
 enum { WAKE_LOST_MS = 0, WAKE_NOW_MS = 1 };
 /* The engine loads instances this long before their timers are due, and none so near is evicted. */
 enum { WAKE_AHEAD_MS = 1000 };
+
+struct core_counts {
+    uint64_t steps, dropped, faults, stalls;
+    uint64_t holds; /* Times that a sender was held or let go. */
+    size_t resident, memory_only, ready, suspects;
+};
 
 struct core {
     struct core_options options;
@@ -44,12 +53,9 @@ struct core {
     int64_t dormant_ms;      /* The earliest wake time among instances evicted lately. */
     size_t unsealed_bytes;
     struct error failure; /* A stored form made no sense. */
-    uint64_t steps, dropped;
-    size_t resident;
+    struct core_counts counts;
 
-    /* Incarnations whose next step would crash the process. Borrowed; zeroed once acted on. */
-    uint64_t *poisoned;
-    size_t poisoned_count;
+    struct buffer poisoned; /* Incarnations whose next step would crash the process. */
     struct instance *volatile running;
 
     struct machine *machine;
@@ -57,19 +63,20 @@ struct core {
     struct link *queue; /* Messages to route. It is empty whenever a step begins. */
     struct instance *first_ready, *last_ready;
     struct heap timers; /* Of instances, by their first timer. */
-    uint64_t order, draws;
+    uint64_t draws;
     size_t gates;
-    struct buffer dirty, loading, suspects; /* Of pointers to instances. */
-    struct link *aged[2];                   /* Ledgers, oldest first: of the live, and of the stale. */
-    size_t aged_count[2];
+    struct buffer dirty, suspects;     /* Of pointers to instances. */
+    struct link *shelves[SHELF_COUNT]; /* Of ledgers, oldest first. */
+    size_t shelved[SHELF_COUNT];
     struct version *loaded;
-    unsigned swept; /* The catalog's changes when unused versions were last unloaded. */
     struct detective *detective;
     /* Scratch. The first five belong to the running step. */
     struct buffer value, traceback, observed, awaited, address, scratch;
 };
 
 void core_open(struct core *core, const struct core_options *options);
+/* Opens the machine, which belongs to the calling thread from then on, as does closing. */
+void core_start(struct core *core);
 void core_close(struct core *core);
 
 /* Takes in envelopes. Those that are `recovered` were in transit at the last commit. */
@@ -84,16 +91,15 @@ bool core_work(struct core *core);
 /* Routes what has been received, and runs no step but queries. */
 void core_route(struct core *core);
 
-/* Looks for deadlocks among waits that have lasted, or if `idle` among all. */
-void core_patrol(struct core *core, bool idle);
-bool core_wants_patrol(const struct core *core, uint64_t node_steps);
-/* Before a patrol: the steps of all cores so far. */
-void core_note_steps(struct core *core, uint64_t node_steps);
+/* Looks for deadlocks among waits that have lasted, or if `idle` among all. `changes` is the sum of the
+ * steps and holds of all cores. False if there was nothing to look into. */
+bool core_patrol(struct core *core, bool idle, uint64_t changes);
 
 /* Appends this core's part of a commit, and the messages that it holds outside any instance. */
 void core_seal(struct core *core, uint64_t number, struct buffer *rows, struct buffer *transit);
 static inline bool core_is_dirty(const struct core *core) { return core->dirty.size || core->outputs.size; }
-/* Frees idle instances beyond the limit, of those that commits up to `committed` hold. */
+/* Frees idle instances beyond the limit, of those that commits up to `committed` hold, and unused versions.
+ */
 void core_evict(struct core *core, uint64_t committed);
 bool core_wants_eviction(const struct core *core);
 

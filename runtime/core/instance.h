@@ -4,6 +4,7 @@
 #define STEMMA_CORE_INSTANCE_H
 
 #include "base/heap.h"
+#include "base/path.h"
 #include "core/catalog.h"
 #include "core/task.h"
 #include "store/store.h"
@@ -12,6 +13,7 @@ enum presence {
     PRESENCE_LIVE,
     PRESENCE_RECORD,  /* It has ended. */
     PRESENCE_FORWARD, /* The child here has a scope of its own. */
+    PRESENCE_KEY,     /* An idempotency key. */
     PRESENCE_ABSENT,
     PRESENCE_LOADING, /* The store has been asked; its mail is what waits for the answer. */
 };
@@ -36,14 +38,18 @@ enum instance_flag {
     INSTANCE_SUSPENDED = 1 << 4,
     INSTANCE_STALLED = 1 << 5,
     INSTANCE_RESTARTING = 1 << 6,
-    INSTANCE_TANGLED = 1 << 7,   /* See MESSAGE_TANGLED. */
-    INSTANCE_UNCHECKED = 1 << 8, /* It has a wait that may be part of a deadlock. */
-    INSTANCE_RETEST = 1 << 9,    /* A step has run since its predicates were tried. */
+    INSTANCE_TANGLED = 1 << 7, /* See MESSAGE_TANGLED. */
+    INSTANCE_SUSPECT = 1 << 8, /* It may be part of a deadlock. */
+    INSTANCE_RETEST = 1 << 9,  /* What its predicates read has changed since they were tried. */
+    INSTANCE_TEST_NEWEST = 1 << 10,
+    INSTANCE_READS_CLOCK = 1 << 11, /* In a predicate. */
     INSTANCE_STORED_FLAGS = (1 << 16) - 1,
 
     INSTANCE_AWAKE = 1 << 16, /* Its mind and fibers are in the machine. */
     INSTANCE_READY = 1 << 17,
     INSTANCE_DIRTY = 1 << 18,
+    INSTANCE_DOUBTED = 1 << 19,  /* What its waits depend on has changed. */
+    INSTANCE_ON_TRIAL = 1 << 20, /* The detective has yet to answer. */
 };
 
 /* What most instances never need. */
@@ -52,18 +58,25 @@ struct extras {
     struct link *lists[LIST_COUNT - LIST_COMMON];
     struct item_index index;
     struct heap timers;
-    uint32_t slot; /* In the core's heap. */
-    uint32_t shields, undoing, conditions, doomed, faults;
+    uint32_t slot;      /* In the core's heap. */
+    uint32_t shields;   /* Tasks that an ending has to wait for, */
+    uint32_t unwinding; /* and those that have been cancelled or have failed, and are not yet through. */
+    uint32_t conditions, doomed, faults;
+    uint64_t searched; /* The node's changes when it last asked whom it waits for. */
     uint32_t attempts; /* Restarts left. */
     int64_t backoff_ms;
 };
 
+/* The first two hold those that may be evicted. */
+enum shelf { SHELF_LIVE, SHELF_STALE, SHELF_LOADING, SHELF_COUNT };
+
 /* What is stored of an instance, and what of that the store has yet to hear. */
 struct ledger {
     struct instance *instance;
-    struct link age; /* Among those that may be evicted. */
-    bool stale;      /* Which of the two lists that is. */
-    bool exists, rewrite, new_snapshot, was_unchecked;
+    struct link age;
+    uint8_t shelf; /* The list that `age` is on. */
+    bool exists;   /* The store may have a row under its key. */
+    bool rewrite, new_snapshot, stored_suspect;
     uint64_t commit; /* The last that it was in. */
     int64_t expire_ms;
     struct buffer journal;
@@ -98,14 +111,18 @@ struct instance {
     uint8_t presence, phase;
 };
 
-static inline bool instance_has(const struct instance *instance, uint32_t flags) { return instance->flags & flags; }
+static inline bool instance_has(const struct instance *instance, uint32_t flags) {
+    return instance->flags & flags;
+}
 static inline bool instance_is_durable(const struct instance *instance) {
     return instance->flags & INSTANCE_DURABLE;
 }
 static inline bool instance_trait(const struct instance *instance, enum trait trait) {
     return instance->version->traits & trait;
 }
-static inline struct bytes instance_path(const struct instance *instance) { return place_path(instance->place); }
+static inline struct bytes instance_path(const struct instance *instance) {
+    return place_path(instance->place);
+}
 static inline struct instance *instance_at(const struct place *place, size_t scope) {
     struct instance *instance = place->instances;
     while (instance && instance->scope != scope) instance = instance->twin;
@@ -115,7 +132,10 @@ static inline uint64_t instance_serial(struct instance *instance) {
     return ++instance->next_serial * ID_KINDS + ID_OF_CORE;
 }
 
-struct extras *instance_extras(struct instance *instance);
+struct extras *instance_make_extras(struct instance *instance);
+static inline struct extras *instance_extras(struct instance *instance) {
+    return instance->extras ? instance->extras : instance_make_extras(instance);
+}
 #define EXTRA(instance, field) ((instance)->extras ? (instance)->extras->field : 0)
 
 static inline struct link *instance_list(const struct instance *instance, enum list list) {
@@ -144,10 +164,8 @@ static inline void *item_before(const struct instance *instance, struct item *it
 
 /* A new one is absent. */
 struct instance *instance_new(struct core *core, struct place *place, size_t scope, struct instance *parent);
-/* Makes it absent, telling nobody. */
+/* Makes it absent, telling nobody, not even the store. */
 void instance_clear(struct core *core, struct instance *instance);
-/* Frees the items alone, without noting that for the store. */
-void instance_clear_items(struct core *core, struct instance *instance);
 void instance_free(struct core *core, struct instance *instance);
 /* Frees an absent one as soon as nothing depends on it. */
 void instance_vacate(struct core *core, struct instance *instance);
@@ -155,7 +173,17 @@ void instance_vacate(struct core *core, struct instance *instance);
 enum status instance_status(struct instance *instance);
 void instance_set(struct core *core, struct instance *instance, uint32_t flags, bool on);
 /* Whether the path is strictly below it. */
-bool instance_is_above(const struct instance *instance, const struct place *place);
+static inline bool instance_is_above(const struct instance *instance, const struct place *place) {
+    return place && place != instance->place && path_within(place_path(place), instance_path(instance));
+}
+/* Whether its first steps are about to run. */
+static inline bool instance_is_starting(const struct instance *instance) {
+    uint32_t flags = instance->flags & (INSTANCE_UNSTARTED | INSTANCE_SUSPENDED | INSTANCE_STALLED);
+    return flags == INSTANCE_UNSTARTED && instance->phase == PHASE_NONE;
+}
+static inline bool instance_is_ending(const struct instance *instance) {
+    return instance->phase != PHASE_NONE && instance->phase != PHASE_BACKOFF;
+}
 /* The `private_size` of its children. */
 uint16_t instance_private_size(const struct instance *instance);
 

@@ -48,8 +48,10 @@ struct item {
     struct link link;
     uint64_t id;
     uint8_t list, marks;
-    uint8_t kind;  /* Of the message, task or future. */
-    uint8_t asked; /* For a message: how deep the path is that `when:missing` last had its say on. */
+    uint8_t kind; /* Of the message, task or future. */
+    /* For a message, how deep the path is that `when:missing` last had its say on. For a future, the size
+     * of its name. */
+    uint8_t extent;
     uint32_t flags;
 };
 
@@ -71,6 +73,11 @@ void item_touch(struct core *core, struct instance *instance, struct item *item)
 /* Removes and frees. */
 void item_drop(struct core *core, struct instance *instance, struct item *item);
 void item_drop_all(struct core *core, struct instance *instance, enum list list);
+/* Put it on a list and take it off without noting that for the store. */
+void item_attach(struct core *core, struct instance *instance, enum list list, struct item *item);
+void item_detach(struct core *core, struct instance *instance, struct item *item);
+/* About what it takes in the store. */
+size_t item_weight(const struct item *item);
 /* Frees one that is on no list. */
 void item_free(struct core *core, enum list list, struct item *item);
 /* Only for the lists from LIST_TASKS to LIST_HOLDING. */

@@ -51,23 +51,34 @@ uint32_t envelope_partition(struct bytes path, size_t scope) {
     return hash_bytes((struct bytes){path.data, scope}) % STORE_PARTITIONS;
 }
 
-struct message *message_copy(const struct message *message, struct bytes extra) {
-    struct message *copy = message_new(message->item.kind, message_name(message), message_payload(message), extra);
-    *copy = *message;
-    copy->item = (struct item){.kind = message->item.kind, .flags = message->item.flags};
-    copy->item.marks = message->item.marks & ITEM_OWED;
-    copy->extra_size = (uint32_t)extra.size;
-    copy->slot = 0;
-    place_hold(copy->to);
-    place_hold(copy->from);
+static struct message *copy_with(const struct message *message, struct bytes name, struct bytes payload,
+                                 struct bytes extra) {
+    struct message *copy = message_new(message->item.kind, name, payload, extra);
+    copy->item.flags = message->item.flags;
+    copy->to = place_hold(message->to);
+    copy->from = place_hold(message->from);
+    copy->to_incarnation = message->to_incarnation;
+    copy->from_incarnation = message->from_incarnation;
+    copy->ref = message->ref;
+    copy->number = message->number;
+    copy->time_ms = message->time_ms;
+    copy->scope = message->scope;
     return copy;
+}
+
+struct message *message_copy(const struct message *message, struct bytes extra) {
+    return copy_with(message, message_name(message), message_payload(message), extra);
+}
+
+struct message *message_stub(const struct message *message) {
+    return copy_with(message, NO_BYTES, NO_BYTES, NO_BYTES);
 }
 
 struct envelope message_envelope(const struct message *message) {
     return (struct envelope){.kind = message->item.kind,
                              .flags = message->item.flags,
                              .scope = message->scope,
-                             .asked = message->item.asked,
+                             .asked = message->item.extent,
                              .to = place_path(message->to),
                              .from = place_path(message->from),
                              .name = message_name(message),
@@ -83,7 +94,7 @@ struct envelope message_envelope(const struct message *message) {
 struct message *message_open(struct places *places, const struct envelope *envelope) {
     struct message *message = message_new(envelope->kind, envelope->name, envelope->payload, envelope->extra);
     message->item.flags = envelope->flags;
-    message->item.asked = (uint8_t)envelope->asked;
+    message->item.extent = (uint8_t)envelope->asked;
     message->scope = (uint16_t)envelope->scope;
     if (envelope->to.size) message->to = place_get(places, envelope->to);
     if (envelope->from.size) message->from = place_get(places, envelope->from);

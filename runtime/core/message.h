@@ -11,11 +11,11 @@
 /* Stored: only ever add to these, within their group. */
 enum message_kind {
     /* Between instances. */
-    MESSAGE_SPAWN,    /* number: version. extra: [attempts, backoff, size of the private prefix] */
-    MESSAGE_CALL,     /* time: deadline, or 0 */
+    MESSAGE_SPAWN, /* number: version. extra: [attempts, backoff, size of the private prefix] */
+    MESSAGE_CALL,  /* time: deadline, or 0. number: the task that sent it, as in a send or converse */
     MESSAGE_SEND,
     MESSAGE_QUERY,
-    MESSAGE_REPLY,    /* Once it has arrived, number: the task that it is for. */
+    MESSAGE_REPLY,
     MESSAGE_AWAIT,
     MESSAGE_WITHDRAW, /* The request `ref`. number: the error's code. payload: a deadlock's cycle */
     MESSAGE_CONVERSE,
@@ -30,7 +30,8 @@ enum message_kind {
     MESSAGE_TANGLED, /* From a child: something in its subtree has waited for what is not below it. */
     MESSAGE_BREAK,   /* A deadlock, at the future `ref`. payload: the cycle */
     MESSAGE_REDELIVER,
-    MESSAGE_UPGRADE,
+    MESSAGE_KEYED, /* To an idempotency key. name: the fingerprint. payload: an envelope, or none to recall */
+    MESSAGE_REMEMBER, /* The same, whose payload is the answer to keep. */
 
     /* Within an instance. */
     MESSAGE_RUN = 64, /* Begins `run` again. */
@@ -44,20 +45,21 @@ enum message_kind {
     MESSAGE_RAISE,
     MESSAGE_UNDO,
     MESSAGE_MISSING, /* from: the child. payload: its segment */
-    MESSAGE_GATE,    /* from: the child. number: messages behind it. ref: its MESSAGE_MISSING */
+    MESSAGE_GATE,    /* from: the child. number: messages behind it */
     MESSAGE_PEER,
     MESSAGE_OUTCOME, /* number: status. payload: result or error */
 
     /* These mean nothing after a restart. */
     MESSAGE_PASSING = 128,
     MESSAGE_LOAD = MESSAGE_PASSING,
+    MESSAGE_UPGRADE, /* number: the version */
     MESSAGE_INSPECT,
     MESSAGE_HISTORY,
     MESSAGE_WAITS,
     MESSAGE_FAULTS,
     MESSAGE_PROBE,
     MESSAGE_CHECKED,
-    MESSAGE_PARDON,  /* payload: the path of a held sender */
+    MESSAGE_PARDON,  /* For the held sender `ref`. */
     MESSAGE_SUSPECT, /* This and the next go to the detective, not to a path. */
     MESSAGE_FINDING,
 };
@@ -77,6 +79,10 @@ enum message_flag {
     MESSAGE_OF_CHILD = 1 << 11,
     MESSAGE_PRESSURE = 1 << 12, /* A search for held senders, not for deadlocks. */
     MESSAGE_DRY_RUN = 1 << 13,
+    MESSAGE_FOR_CLIENT = 1 << 14, /* Sent by an idempotency key, on a client's behalf. */
+    MESSAGE_TRY_AGAIN = 1 << 15,  /* A reply which says that nothing was done, and that this may pass. */
+    MESSAGE_INVITED = 1 << 16,    /* Of a peer that we have asked, or that has asked us, in a handshake. */
+    MESSAGE_GREETED = 1 << 17,
 };
 
 struct message {
@@ -122,6 +128,11 @@ static inline bool message_has(const struct message *message, enum message_flag 
     return message->item.flags & flag;
 }
 
+/* Who users are told that it is from: NULL for a client. */
+static inline struct place *message_sender(const struct message *message) {
+    return message_has(message, MESSAGE_FOR_CLIENT) ? NULL : message->from;
+}
+
 static inline struct message *message_new(enum message_kind kind, struct bytes name, struct bytes payload,
                                           struct bytes extra) {
     struct message *message = memory_alloc(sizeof *message + name.size + payload.size + extra.size);
@@ -139,6 +150,8 @@ static inline struct message *message_bare(enum message_kind kind) {
 }
 /* The same but for its extra, on no list and with no id. */
 struct message *message_copy(const struct message *message, struct bytes extra);
+/* The same with no name or payload: enough to answer it. */
+struct message *message_stub(const struct message *message);
 static inline void message_free(struct places *places, struct message *message) {
     place_release(places, message->to);
     place_release(places, message->from);

@@ -21,6 +21,7 @@ static inline void core_ready(struct core *core, struct instance *instance) {
     instance->next_ready = NULL;
     *(core->first_ready ? &core->last_ready->next_ready : &core->first_ready) = instance;
     core->last_ready = instance;
+    core->counts.ready++;
 }
 uint64_t core_random(struct core *core);
 
@@ -28,7 +29,9 @@ uint64_t core_random(struct core *core);
 
 /* From an instance, or from the runtime if that is NULL, to `message->to`. */
 void post(struct core *core, struct instance *from, struct message *message);
-/* The same, filling in the address first. */
+/* Makes it a message from the instance. */
+void post_sign(struct instance *from, struct message *message);
+/* As `post`, filling in the address first. */
 void post_to(struct core *core, struct instance *from, struct place *to, uint64_t incarnation,
              struct message *message);
 void post_to_parent(struct core *core, struct instance *from, struct message *message);
@@ -43,34 +46,52 @@ __attribute__((format(printf, 5, 6))) void post_refusal(struct core *core, struc
                                                         struct message *message, enum error_code code,
                                                         const char *format, ...);
 void post_ended(struct core *core, struct instance *from, struct message *message);
-void post_notice(struct core *core, const struct instance *instance, enum notice_kind kind, enum log_level level,
-                 struct bytes text, struct bytes fields);
+void post_notice(struct core *core, const struct instance *instance, enum notice_kind kind,
+                 enum log_level level, struct bytes text, struct bytes fields);
 /* An error of the instance's own, with it as the source. It is in core->scratch. */
 struct bytes post_own_error(struct core *core, const struct instance *instance, const struct error *error);
 
 /* route.c: from a path to its instance. */
 void route(struct core *core, struct message *message);
 
-/* spawn.c: new instances, on demand too. */
-void spawn_deliver(struct core *core, struct instance *parent, struct message *message);
-/* For a message whose path has nothing at `place`, below a live parent or as a root. Gives true, and does
- * not take the message, if there now is an instance. */
-bool spawn_missing(struct core *core, struct instance *parent, struct place *place, struct message *message);
-/* True, taking the message, if it has to wait for the hook that was asked about `place`. */
-bool spawn_gate_stops(struct core *core, struct instance *parent, struct place *place, struct message *message);
-struct message *spawn_gate(struct instance *parent, const struct place *place);
-void spawn_open_gate(struct core *core, struct instance *parent, const struct place *place);
-void spawn_link(struct core *core, struct instance *parent, struct future *child);
+/* spawn.c: new instances. */
+
+/* Takes the future too, as the parent's record of the child. */
+void spawn_child(struct core *core, struct instance *parent, struct future *child, struct message *message);
+/* At the top of a scope, where nothing is, or what may be replaced. */
+void spawn_top(struct core *core, struct message *message);
+void spawn_link(struct instance *parent, struct future *child);
 /* The start is over, one way or another. */
 void spawn_started(struct core *core, struct instance *instance);
 void spawn_on_child_ended(struct core *core, struct instance *parent, struct message *message);
 
+/* demand.c: instances that a message creates. */
+
+/* Only the last takes the message. */
+enum demand { DEMAND_NONE, DEMAND_CREATED, DEMAND_TAKEN };
+/* For a message whose path has nothing at `place`, below a live parent or as a root. */
+enum demand demand_create(struct core *core, struct instance *parent, struct place *place,
+                          struct message *message);
+/* True, taking the message, if it has to wait for the hook that was asked about `place`. */
+bool demand_stops(struct core *core, struct instance *parent, struct place *place, bool missing,
+                  struct message *message);
+void demand_open_gate(struct core *core, struct instance *parent, const struct place *place);
+
+/* key.c: idempotency keys. */
+void key_deliver(struct core *core, struct instance *key, struct message *message);
+
 /* deliver.c: what happens on arrival, before any step. */
 void deliver(struct core *core, struct instance *instance, struct message *message);
+/* Makes it wait until the start is over. */
+void deliver_later(struct core *core, struct instance *instance, struct message *message);
+/* False, taking the message, if it is a client's and may not be queued here. */
+bool deliver_admits(struct core *core, struct instance *instance, struct message *message);
 void deliver_mail(struct core *core, struct instance *instance, struct message *message);
 void deliver_watcher(struct core *core, struct instance *instance, struct message *message);
-/* Whether `private` keeps the message out. */
+struct message *deliver_find_watcher(struct instance *instance, const struct message *withdrawal);
+/* Whether `private` keeps the message out, and the refusal if so. */
 bool deliver_is_barred(size_t private_size, const struct message *message);
+void deliver_bar(struct core *core, struct message *message);
 /* True if the withdrawn request was on this list. It takes nothing. */
 bool deliver_withdraw_from(struct core *core, struct instance *instance, enum list list,
                            const struct message *withdrawal);
@@ -78,22 +99,28 @@ bool deliver_withdraw_from(struct core *core, struct instance *instance, enum li
 void deliver_give_up(struct core *core, struct instance *instance, const struct message *request,
                      enum error_code code, struct bytes cycle, bool begun);
 
-/* turn.c: which step is next. False if the instance has nothing to do. */
-bool turn_take(struct core *core, struct instance *instance);
-bool turn_has_work(struct instance *instance);
+/* turn.c: which step is next. */
+void turn_take(struct core *core, struct instance *instance);
+bool turn_has_step(const struct instance *instance);
+/* Before running its code. False if it has stalled instead. */
+bool turn_wake(struct core *core, struct instance *instance);
 
 /* perform.c: running a step, and what follows from how it ended. */
 void perform_prepare(struct core *core, struct instance *instance, struct step *step, enum step_kind kind);
 /* Runs a prepared step of a new task, which `cause` begins. That is on a list, and is consumed. */
 void perform_begin(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
                    struct message *cause);
-/* The same for a task that waits. `trigger` may be NULL, and so may the task if no code is to run. */
-void perform_resume(struct core *core, struct instance *instance, struct step *step, struct task *task,
-                    struct message *trigger);
+/* The two halves of the same for a task that waits, which is NULL if no code is to run. The first gives
+ * false if the instance has stalled; otherwise the caller consumes what it woke for, and calls the second. */
+bool perform_resume(struct core *core, struct instance *instance, struct step *step, struct task *task);
+void perform_follow(struct core *core, struct instance *instance, struct step *step, struct task *task);
+/* Just runs it. */
+void perform_execute(struct core *core, struct step *step);
+/* Appends the message of a packed error. */
+void perform_explain(struct bytes error, struct buffer *out);
 void perform_query(struct core *core, struct instance *instance, struct message *message);
 void perform_stall(struct core *core, struct instance *instance, struct bytes error);
 void perform_unstall(struct core *core, struct instance *instance);
-void perform_drop_task(struct core *core, struct instance *instance, struct task *task);
 
 /* effects.c: the other side of step.h. */
 void effects_apply(struct core *core, struct instance *instance, struct step *step);
@@ -106,8 +133,9 @@ uint32_t effects_hash(const struct step *step);
 void ending_begin(struct core *core, struct instance *instance, enum status status, struct bytes value);
 void ending_cancel(struct core *core, struct instance *instance);
 void ending_terminate(struct core *core, struct instance *instance);
-/* Goes on as far as it can. The instance may be gone afterwards: then it gives false. */
-bool ending_advance(struct core *core, struct instance *instance);
+/* Goes on as far as it can. Only in the instance's turn, since it may be absent afterwards. */
+void ending_advance(struct core *core, struct instance *instance);
+bool ending_can_advance(const struct instance *instance);
 /* Whether an ending instance still takes the message. */
 bool ending_takes(const struct instance *instance, const struct message *message);
 void ending_restart(struct core *core, struct instance *instance);
@@ -119,22 +147,34 @@ void outcome_set(struct core *core, struct instance *instance, enum status statu
 void outcome_impose(struct core *core, struct instance *instance, enum status status);
 void outcome_publish(struct core *core, struct instance *instance);
 void outcome_answer(struct core *core, struct instance *instance, const struct message *watcher);
+/* For mail that will never be taken. */
+void outcome_turn_down(struct core *core, struct instance *instance, struct message *message);
 /* A MESSAGE_ENDED. */
 struct message *outcome_notice(struct core *core, enum status status, struct bytes value);
-/* Drops all tasks, and answers or drops all mail. */
-void outcome_clear_work(struct core *core, struct instance *instance);
+/* Drops all tasks, timers and futures, but for live children. What began a task is set aside. */
+void outcome_stop_work(struct core *core, struct instance *instance);
+static inline struct message *outcome_of(struct instance *instance) {
+    return item_find(instance, LIST_KEPT, ID_OUTCOME);
+}
 
 /* peer.c: conversations. */
 struct message *peer_find(struct instance *instance, const struct place *place);
-void peer_add(struct core *core, struct instance *instance, struct place *place, uint64_t incarnation, bool durable);
-void peer_remove(struct core *core, struct instance *instance, const struct place *place);
+/* The two sides of a handshake, each before and after. */
+void peer_invite(struct core *core, struct instance *instance, struct place *place);
+void peer_on_answer(struct core *core, struct instance *instance, struct place *place,
+                    const struct message *reply);
+void peer_greet(struct core *core, struct instance *instance, const struct message *request);
+void peer_answer(struct core *core, struct instance *instance, const struct message *request, bool ok,
+                 struct bytes value);
+/* Whether this MESSAGE_ENDED ends a conversation. */
+bool peer_part(struct core *core, struct instance *instance, const struct message *notice);
 void peer_hang_up(struct core *core, struct instance *instance, const struct place *place);
-/* The incarnation that a message to this path is bound to, or 0. */
-uint64_t peer_incarnation(struct instance *instance, const struct place *place);
-bool peer_is_kin(const struct instance *instance, struct bytes path);
+void peer_tell_all(struct core *core, struct instance *instance, enum status status, struct bytes value);
+bool peer_is_kin(struct bytes own, struct bytes other);
 
 /* fault.c */
-void fault_keep(struct core *core, struct instance *instance, struct message *cause, struct bytes error);
+void fault_keep(struct core *core, struct instance *instance, const struct message *cause,
+                struct bytes error);
 void fault_prune(struct core *core, struct instance *instance);
 void fault_redeliver(struct core *core, struct instance *instance, struct message *message);
 
@@ -144,21 +184,37 @@ void timer_arm(struct core *core, struct instance *instance, struct message *tim
 void timer_disarm(struct core *core, struct instance *instance, struct message *timer);
 void timer_clear(struct core *core, struct instance *instance, uint64_t id);
 void timer_fire_due(struct core *core);
+void timer_fire_own(struct core *core, struct instance *instance);
 /* Turns a tick into the message to handle, on LIST_URGENT; NULL if the timer has been cleared. */
 struct message *timer_take(struct core *core, struct instance *instance, struct message *tick);
 
 /* pressure.c: slowing the senders to a full instance. */
-void pressure_apply(struct core *core, struct instance *receiver, const struct message *message);
+void pressure_hold(struct core *core, struct instance *receiver, const struct message *message);
 void pressure_release(struct core *core, struct instance *receiver);
+/* Around a change of its mail. */
+static inline void pressure_apply(struct core *core, struct instance *receiver,
+                                  const struct message *message) {
+    if (UNLIKELY(receiver->mail >= core->options.limits.mailbox)) pressure_hold(core, receiver, message);
+}
+static inline void pressure_ease(struct core *core, struct instance *receiver) {
+    if (UNLIKELY(instance_list(receiver, LIST_HOLDING)) && receiver->mail <= core->options.limits.mailbox / 2)
+        pressure_release(core, receiver);
+}
 void pressure_deliver(struct core *core, struct instance *instance, struct message *message);
 
 /* probe.c: an instance's side of the search for deadlocks. */
 void probe_suspect(struct core *core, struct instance *instance);
+/* Has its waits looked into again. */
+void probe_doubt(struct core *core, struct instance *instance);
 void probe_acquit(struct core *core, struct instance *instance);
 /* `instance` is NULL if there is none, and then `gatekeeper` may be the parent that has a gate for it. */
-void probe_answer(struct core *core, struct instance *instance, struct instance *gatekeeper, struct message *probe);
+void probe_answer(struct core *core, struct instance *instance, struct instance *gatekeeper,
+                  struct message *probe);
 void probe_deliver(struct core *core, struct instance *instance, struct message *message);
-void probe_report_full(struct core *core, struct instance *receiver);
+
+/* detective.c: the search itself, on the first worker. */
+void detective_receive(struct core *core, struct message *message);
+void detective_close(struct core *core);
 
 /* ledger.c: what to store, and when to evict. */
 struct ledger *ledger_of(struct instance *instance);
@@ -170,26 +226,80 @@ static inline void ledger_touch(struct core *core, struct instance *instance) {
 static inline void ledger_note(struct core *core, struct instance *instance) {
     if (instance_is_durable(instance)) ledger_touch(core, instance);
 }
+/* Its columns, but for `change`. */
+struct row ledger_row(struct instance *instance);
 /* Makes it the last to be evicted. */
 void ledger_age(struct core *core, struct instance *instance);
+/* For something new at its path, or nothing. If `stored`, its row replaces any that the store may have. */
+void ledger_restart(struct core *core, struct instance *instance, bool stored);
 void ledger_free(struct core *core, struct instance *instance);
 
 /* image.c: an instance's stored form. */
-void image_write(struct instance *instance, bool whole, bool stored, struct buffer *out);
+/* Appends all of it, or what has changed since the last call. */
+void image_write(struct instance *instance, bool whole, struct buffer *out);
 int image_read(struct core *core, struct instance *instance, struct bytes body, struct error *error);
 /* Replaces the instance with what its stored form gives. */
 void image_verify(struct core *core, struct instance *instance);
 
 /* journal.c */
+
+/* History keeps this many entries. A snapshot waits for as many, or for more between commits. */
+enum { JOURNAL_KEPT_ENTRIES = 100, JOURNAL_BUSY_ENTRIES = 4096 };
+void journal_pack(struct buffer *out, const struct entry *entry);
 void journal_append(struct core *core, struct instance *instance, const struct entry *entry);
 bool journal_read(struct bytes *journal, struct entry *entry);
 /* Takes a snapshot if nothing waits, and the journal has at least this many entries and has outgrown it. */
 void journal_consider(struct core *core, struct instance *instance, uint64_t entries);
+/* Makes `snapshot` and the entries `since` it the instance's history, after the last of those `before`. */
+void journal_rebase(struct core *core, struct instance *instance, struct bytes before, struct bytes snapshot,
+                    uint64_t next_id, struct bytes since);
+/* Passes over one entry, and gives it unread. */
+struct bytes journal_skip(struct bytes *journal);
+static inline struct bytes journal_to_replay(const struct ledger *ledger) {
+    return (struct bytes){buffer_bytes(&ledger->journal).data + ledger->replay_from,
+                          ledger->journal.size - ledger->replay_from};
+}
 /* Nothing may wait. An instance that is not awake gets an empty state. */
 void journal_snapshot(struct core *core, struct instance *instance);
 
+/* replay.c: a mind made again from a journal. */
+struct replay {
+    struct version *version;
+    struct mind mind;
+    uint64_t next_id;
+    struct item_index fibers;
+    bool partial; /* It stops short of the present. */
+    uint64_t failed_step;
+    bool raised;          /* In that step. */
+    uint64_t traced_step; /* If not 0, the replay ends with this one, whose trace it keeps. */
+    struct buffer trace;
+};
+/* Holds the version. Whatever it gives, the replay must be adopted or freed. */
+int replay_open(struct core *core, struct replay *replay, struct version *version, struct bytes snapshot,
+                uint64_t next_id, struct error *error);
+/* Fills in a step of this mind and version. */
+void replay_prepare(struct core *core, struct instance *instance, struct replay *replay, struct step *step,
+                    enum step_kind kind);
+/* An error says which step went differently. */
+int replay_run(struct core *core, struct instance *instance, struct replay *replay, struct bytes journal,
+               struct error *error);
+/* Makes the replayed mind that of the instance, which is asleep, and so passes on the hold on the version. */
+void replay_adopt(struct core *core, struct instance *instance, struct replay *replay);
+struct fiber *replay_fiber(const struct replay *replay, const struct task *task);
+void replay_free(struct core *core, struct replay *replay);
+
+/* upgrade.c */
+void upgrade_deliver(struct core *core, struct instance *instance, struct message *message);
+void upgrade_automatically(struct core *core, struct instance *instance);
+
 /* mind.c: an instance in the machine. */
-int mind_wake(struct core *core, struct instance *instance, struct error *error);
+/* Keeps a version loaded. */
+int mind_hold(struct core *core, struct version *version, struct error *error);
+void mind_release(struct core *core, struct version *version);
+int mind_rebuild(struct core *core, struct instance *instance, struct error *error);
+static inline int mind_wake(struct core *core, struct instance *instance, struct error *error) {
+    return LIKELY(instance_has(instance, INSTANCE_AWAKE)) ? 0 : mind_rebuild(core, instance, error);
+}
 void mind_sleep(struct core *core, struct instance *instance);
 void mind_sweep(struct core *core, bool all);
 static inline struct program *mind_program(const struct core *core, const struct version *version) {

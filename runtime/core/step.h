@@ -32,6 +32,8 @@ enum entry_flag {
     ENTRY_UNDONE = 1 << 2,   /* It raised. Replay passes over it, but for the future that it settled. */
     ENTRY_SURVIVES = 1 << 3, /* Its task was still there afterwards. */
     ENTRY_WAITED = 1 << 4,
+    ENTRY_ASKS = 1 << 5,    /* Somebody wants what its task returns. */
+    ENTRY_RENEWED = 1 << 6, /* And nothing else was waiting, so a history could begin after it. */
 };
 
 /* A step's input, which is what the journal keeps. */
@@ -84,6 +86,7 @@ struct step {
     uint64_t *hash;           /* What the step sends is folded in here, unless this is NULL. */
     uint32_t undos;           /* That its task has. */
     bool shielded;
+    bool wrote; /* To the state, as far as it can tell. */
 
     /* The core's own. */
     struct core *core;
@@ -91,12 +94,14 @@ struct step {
     struct link *effects;
     struct message *endings[STEP_ENDINGS];
     enum wait_mode mode;
+    bool extends, conditional;
+    struct buffer *trace; /* If set, gets the hash so far and the place in the script, for each effect. */
     int64_t wait_until_ms;
     uint64_t digest, next_id, draws, questions;
 };
 
 struct address {
-    struct bytes path;
+    struct bytes path;    /* As a script gave it. */
     uint64_t incarnation; /* 0 for whichever lives there. */
 };
 
@@ -138,8 +143,10 @@ struct schedule {
     struct bytes cron, zone;
 };
 
-int step_send(struct step *step, struct address to, struct bytes name, struct bytes payload, struct error *error);
-int step_request(struct step *step, const struct request *request, struct promise *promise, struct error *error);
+int step_send(struct step *step, struct address to, struct bytes name, struct bytes payload,
+              struct error *error);
+int step_request(struct step *step, const struct request *request, struct promise *promise,
+                 struct error *error);
 int step_spawn(struct step *step, const struct spawn *spawn, struct promise *promise, struct error *error);
 int step_control(struct step *step, enum step_control control, struct address to, struct error *error);
 int step_timer(struct step *step, const struct schedule *schedule, struct bytes name, struct bytes payload,
@@ -149,9 +156,14 @@ void step_clear(struct step *step, uint64_t id);
 void step_end_with(struct step *step, enum step_ending ending, struct bytes value);
 void step_log(struct step *step, enum log_level level, struct bytes text, struct bytes fields);
 uint64_t step_random(struct step *step);
+int64_t step_clock_ms(struct step *step);
+/* Tells a trace that the task's function has returned. */
+void step_return(struct step *step);
 
 /* The wait that the step ends with, and then each of its unsettled futures. With none, it is over. */
 void step_wait(struct step *step, enum wait_mode mode, struct when until);
 void step_wait_for(struct step *step, uint64_t id);
+/* The wait is also for what was left of the one that this step ended. */
+void step_wait_on(struct step *step);
 
 #endif

@@ -11,23 +11,28 @@ enum task_kind { TASK_INIT, TASK_RUN, TASK_HANDLER, TASK_HOOK };
 enum task_flag {
     TASK_HOLDS_TURN = 1 << 0,
     TASK_SHIELDED = 1 << 1,
-    TASK_CANCELLED = 1 << 2, /* `cancelled` has been raised in it. */
-    TASK_UNDOING = 1 << 3,   /* It has failed, and its undos are to run, or running. */
-    TASK_HAS_MAIL = 1 << 4,  /* Replies for it may be waiting for the turn. */
-    TASK_AWAITS = 1 << 5,    /* Its wait is for some path's result. */
-    TASK_OUTWARD = 1 << 6,   /* Its wait is for something that is not below the instance. */
+    TASK_CANCELLED = 1 << 2,   /* `cancelled` has been raised in it. */
+    TASK_UNDOING = 1 << 3,     /* It has failed, and its undos are to run, or running. */
+    TASK_CONDITIONAL = 1 << 4, /* It has had futures with an undo. */
+    TASK_AWAITS = 1 << 5,      /* Its wait is for some path's result. */
+    TASK_OUTWARD = 1 << 6,     /* Its wait is for something that is not below the instance. */
+    TASK_SHARES = 1 << 7,      /* Its wait is for another task's future, out of a memory-only state. */
+    TASK_REPORTED = 1 << 8,    /* Its wait has been shown to the detective. Never stored. */
 };
 
 struct task {
     struct item item;
-    struct fiber *fiber;   /* While the instance is awake. */
-    struct message *cause; /* NULL for `run`. Once the task has failed, its extra is the error. */
-    uint64_t wait;         /* The step that began it; 0 if it waits for nothing. */
-    uint64_t timer;        /* The id of the wait's timer, or 0. */
+    struct fiber *fiber; /* While the instance is awake. */
+    union {
+        struct message *cause; /* NULL for `run`. Once the task has failed, its extra is the error. */
+        uint64_t cause_id;     /* While its row is being read. */
+    };
+    uint64_t wait;  /* Names its wait; 0 if it waits for nothing. */
+    uint64_t step;  /* Its last. */
+    uint64_t timer; /* The id of the wait's timer, or 0. */
     int64_t since_ms;
     enum wait_mode mode;
-    uint32_t awaited;  /* Unsettled futures of the wait. */
-    uint32_t undoable; /* Unsettled futures with an undo. */
+    uint32_t awaited; /* Unsettled futures of the wait. */
     uint32_t undos;
 };
 
@@ -42,6 +47,8 @@ enum future_flag {
     FUTURE_DOOMED = 1 << 6,   /* A child that has been told to end. */
     FUTURE_TANGLED = 1 << 7,  /* A child that has sent MESSAGE_TANGLED. */
     FUTURE_AWAY = 1 << 8,
+    FUTURE_QUEUED = 1 << 9, /* A reply for it waits for the turn. */
+    FUTURE_SHARED = 1 << 10,
 };
 
 struct future {
@@ -50,37 +57,54 @@ struct future {
     uint64_t to_incarnation;
     uint64_t task; /* That owns it. */
     uint64_t wait; /* It is awaited while this equals its task's. */
+    char name[];
 };
+
+static inline struct bytes future_name(const struct future *future) {
+    return (struct bytes){future->name, future->item.extent};
+}
 
 static inline bool task_has(const struct task *task, enum task_flag flag) { return task->item.flags & flag; }
 static inline bool future_has(const struct future *future, enum future_flag flag) {
     return future->item.flags & flag;
 }
 
+/* Changes a task's flags and mode, and keeps the instance's counts of what its tasks are doing. */
+void task_change(struct core *core, struct instance *instance, struct task *task, uint32_t flags,
+                 enum wait_mode mode);
+void task_count(struct instance *instance, const struct task *task, int change);
 /* Puts the task into the wait that its step ended with. */
 void task_wait(struct core *core, struct instance *instance, struct task *task, const struct step *step);
-/* Ends its wait, and takes the turn from it. */
+/* Lets go of the timer and futures of its wait. */
 void task_stop_waiting(struct core *core, struct instance *instance, struct task *task);
 /* Takes `message`, which is for this task, or NULL if that has ended. */
-void task_enqueue(struct core *core, struct instance *instance, struct task *task, struct message *message);
+void task_enqueue(struct core *core, struct instance *instance, const struct task *task,
+                  struct message *message);
+/* Queues a MESSAGE_WAKE, _TIMEOUT, _RAISE or _UNDO for its present wait. */
+void task_signal(struct core *core, struct instance *instance, const struct task *task,
+                 enum message_kind kind, struct bytes payload);
 /* Ends its wait by raising an error in it. */
 void task_raise(struct core *core, struct instance *instance, struct task *task, struct bytes error);
-void task_set(struct core *core, struct instance *instance, struct task *task, enum task_flag flag, bool on);
-/* Keeps the instance's counts of what its tasks are doing. */
-void task_count(struct instance *instance, const struct task *task, int change);
 /* Starts on its undos, after the work that they depend on. */
 void task_unwind(struct core *core, struct instance *instance, struct task *task);
 void task_next_undo(struct core *core, struct instance *instance, struct task *task);
-/* The futures of its wait, newest first: pass NULL for the first, and stop after `awaited` of them. */
-struct future *task_next_future(struct instance *instance, const struct task *task, struct future *after);
-
+/* The futures of a wait, newest first: pass NULL for the first, and stop after `awaited` of them. */
+struct future *task_next_future(struct instance *instance, uint64_t wait, struct future *after);
+/* Frees the task, and gives its cause, which is then on no list. */
+struct message *task_drop(struct core *core, struct instance *instance, struct task *task);
 /* Tells whoever is owed it how a handler or hook ended. Takes `cause`, which is on no list. */
-void task_conclude(struct core *core, struct instance *instance, struct message *cause, bool ok, struct bytes value);
+void task_conclude(struct core *core, struct instance *instance, struct message *cause, bool ok,
+                   struct bytes value);
 
+/* Takes the place. It is on no list yet. */
+struct future *future_new(enum message_kind kind, uint64_t id, struct place *to, struct bytes name);
 /* Both take the message. */
-void future_arrive(struct core *core, struct instance *instance, struct future *future, struct message *reply);
+void future_arrive(struct core *core, struct instance *instance, struct future *future,
+                   struct message *reply);
 void future_on_reply(struct core *core, struct instance *instance, struct message *reply);
-/* Asks the receiver to give the request up, and to answer it with this error. */
+/* Runs the step for a reply whose turn it is. */
+void future_take(struct core *core, struct instance *instance, struct message *reply);
+/* Asks the receiver to give the request up, and to answer it with this error, unless that is STEMMA_OK. */
 void future_withdraw(struct core *core, struct instance *instance, const struct future *future,
                      enum error_code code, struct bytes cycle);
 void future_drop(struct core *core, struct instance *instance, struct future *future);

@@ -1,0 +1,122 @@
+/* What the files behind `self` and behind struct behaviour share. All numbers called references are into the
+ * registry, and 0 is none. */
+#ifndef STEMMA_BEHAVIOUR_SELF_H
+#define STEMMA_BEHAVIOUR_SELF_H
+
+#include "behaviour/library.h"
+#include "behaviour/machine.h"
+#include "core/step.h"
+
+/* All instances of a version share one `self`, an empty table that reads from `fields`. */
+struct program {
+    int self, fields, init, run, on, query, when; /* References. */
+    const void *self_pointer;
+    /* The state that `fields` has at the moment, which is still that if no state has been let go since. */
+    int shown;
+    uint64_t shown_at;
+};
+
+struct fiber {
+    struct fiber *next_spare;
+    lua_State *thread;
+    int thread_reference;
+    bool busy;           /* Its thread is in the middle of something. */
+    enum step_kind role; /* The kind of step that began it, or STEP_UNDO. */
+    bool asked;          /* For its result. */
+    int undos;           /* A reference to a list of functions, and of futures that have one. */
+    uint32_t undo_count, undos_kept, shields;
+    struct buffer sender; /* Once it has waited. */
+};
+
+struct promised {
+    uint64_t id, incarnation;
+    uint64_t order; /* The step that settled it. */
+    bool done, ok;
+    bool undoable, undo_due;
+    uint16_t path_size;
+    char path[];
+};
+
+static inline void push_reference(lua_State *L, int reference) {
+    lua_rawgeti(L, LUA_REGISTRYINDEX, reference);
+}
+static inline void drop_reference(lua_State *L, int *reference) {
+    if (*reference) luaL_unref(L, LUA_REGISTRYINDEX, *reference);
+    *reference = 0;
+}
+
+/* fiber.c */
+void fiber_step(struct machine *machine, struct step *step);
+void fiber_drop(struct machine *machine, struct fiber *fiber);
+void fiber_close_spares(struct machine *machine);
+void fiber_locate(struct machine *machine, const struct fiber *fiber, struct buffer *out);
+/* Takes the value off the top. */
+void fiber_add_undo(lua_State *L, struct fiber *fiber);
+
+/* failure.c: errors on their way out of a script, and into one. */
+int failure_note_traceback(lua_State *L);
+/* Appends the error on top, with its message and source, and gives whether it is a failure and no bug. */
+bool failure_pack(lua_State *L, struct buffer *out);
+void failure_pack_bug(const struct step *step, struct bytes code, struct bytes message, struct buffer *out);
+void failure_push(lua_State *L, struct bytes packed);
+
+/* mind.c */
+void mind_show_state(struct machine *machine, struct program *program, const struct mind *mind);
+/* Makes the value on top the running instance's state, until the step is undone. */
+void mind_replace_state(lua_State *L);
+void mind_end_step(struct machine *machine, struct step *step, bool kept);
+void mind_push_state(lua_State *L, const struct mind *mind);
+void mind_drop(struct machine *machine, struct mind *mind);
+void mind_save(struct machine *machine, struct mind *mind, struct buffer *out);
+int mind_restore(struct machine *machine, struct mind *mind, struct bytes snapshot, struct error *error);
+void mind_show(struct machine *machine, const struct mind *mind, struct buffer *out);
+/* mind_walk.c */
+void mind_copy(struct machine *machine, struct mind *from, struct mind *to, bool durable);
+bool mind_equal(struct machine *machine, const struct mind *a, const struct mind *b,
+                struct buffer *difference);
+
+/* future.c */
+void future_open(struct machine *machine);
+/* `undo` is the index of a function, or 0. */
+struct promised *future_push(lua_State *L, const struct promise *promise, int undo);
+/* NULL if the value is no future. */
+struct promised *future_test(lua_State *L, int index);
+void future_push_value(lua_State *L, int index);
+/* Pushes the undo and its argument, if the work has succeeded. */
+bool future_push_undo(lua_State *L, int index);
+void future_settle(struct machine *machine, const struct step *step);
+/* For those that a step made which has been undone, should a memory-only state have kept them. */
+void future_abandon(struct machine *machine, const struct step *step, uint64_t first_id);
+
+/* self.c */
+
+/* What an effect is charged to its step's memory, beside its payload. */
+enum { SELF_EFFECT_BYTES = 128 };
+void self_log(lua_State *L, enum log_level level, struct bytes text, struct bytes fields);
+/* Pushes `self` and its fields, for the table of the user's methods on top. */
+void self_push(lua_State *L);
+/* These check argument 1. The second also refuses in a query or predicate, and the third wherever nothing can
+ * wait. `verb` is for the error. */
+struct step *self_step(lua_State *L);
+struct step *self_acting(lua_State *L, const char *verb);
+struct step *self_waiting(lua_State *L);
+extern const luaL_Reg self_message_methods[], self_life_methods[], self_wait_methods[];
+
+/* self_arguments.c. Each raises `bad_value`. */
+struct address self_check_address(lua_State *L, int index);
+struct bytes self_check_name(lua_State *L, int index);
+/* Packs it into the machine's scratch buffer, and into the step's hash. */
+struct bytes self_check_value(lua_State *L, struct step *step, int index, const char *what);
+struct when self_check_when(lua_State *L, int index, const char *what);
+void self_check_function(lua_State *L, int index, const char *what);
+/* False for nil. Otherwise leaves a plain table there, which has none but these keys. */
+bool self_check_options(lua_State *L, int index, const char *what, const char *const *names);
+/* Pushes the option `undo`, and gives its index, or 0 if there is none that counts. */
+int self_check_undo_option(lua_State *L, int options);
+/* False within an undo, where another is ignored. */
+bool self_may_add_undo(lua_State *L);
+
+/* self_message.c: makes the request at arguments 2 to 5, and gives the index of its undo, or 0. */
+int self_request(lua_State *L, struct step *step, enum step_request kind, struct promise *promise);
+
+#endif

@@ -1,0 +1,103 @@
+#include "base/hash.h"
+#include "core/parts.h"
+
+void core_open(struct core *core, const struct core_options *options) {
+    *core = (struct core){.options = *options, .dormant_ms = NEVER_MS};
+    core->outboxes = memory_zeroed(options->workers * sizeof *core->outboxes);
+    places_open(&core->places);
+}
+
+void core_start(struct core *core) { core->machine = core->options.behaviour->open(&core->options.limits); }
+
+static void visit_instances(struct core *core, void (*visit)(struct instance *, void *), void *context) {
+    for (size_t i = 0; i <= core->places.mask; i++)
+        for (struct place *place = core->places.buckets[i]; place; place = place->next)
+            for (struct instance *instance = place->instances; instance; instance = instance->twin)
+                visit(instance, context);
+}
+
+static void gather(struct instance *instance, void *all) { instances_add(all, instance); }
+
+void core_close(struct core *core) {
+    struct buffer all = {0};
+    visit_instances(core, gather, &all);
+    for (size_t i = 0; i < instances_count(&all); i++) {
+        instances_of(&all)[i]->parent = NULL;
+        instance_free(core, instances_of(&all)[i]);
+    }
+    for (struct link *link; (link = ring_shift(&core->queue));) message_free(&core->places, (void *)link);
+    detective_close(core);
+    mind_sweep(core, true);
+    if (core->machine) core->options.behaviour->close(core->machine);
+    places_close(&core->places);
+    heap_free(&core->timers);
+    for (unsigned i = 0; i < core->options.workers; i++) buffer_free(&core->outboxes[i]);
+    free(core->outboxes);
+    struct buffer *buffers[] = {
+        &all,           &core->loads,     &core->outputs,  &core->dirty,   &core->suspects,
+        &core->value,   &core->traceback, &core->observed, &core->awaited, &core->address,
+        &core->scratch, &core->poisoned};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
+}
+
+uint64_t core_random(struct core *core) {
+    return hash_mix(hash_mix(core->options.seed, core->options.index), ++core->draws) | 1;
+}
+
+/* The parent that a memory-only sender was is lost, and its child must not outlive it. */
+static bool outlasts_restart(const struct envelope *envelope) {
+    if (envelope->kind >= MESSAGE_PASSING) return false;
+    bool of_child = envelope->kind == MESSAGE_SPAWN && (envelope->flags & MESSAGE_OF_CHILD);
+    return !of_child || (envelope->flags & MESSAGE_FROM_DURABLE);
+}
+
+void core_receive(struct core *core, struct bytes envelopes, bool recovered) {
+    struct record record;
+    while (record_read(&record, &envelopes)) {
+        struct envelope envelope;
+        envelope_read(&envelope, &record);
+        if (recovered && !outlasts_restart(&envelope)) continue;
+        if (recovered &&
+            envelope_partition(envelope.to, envelope.scope) % core->options.workers != core->options.index)
+            continue;
+        ring_append(&core->queue, &message_open(&core->places, &envelope)->item.link);
+    }
+}
+
+void core_route(struct core *core) {
+    for (struct link *link; (link = ring_shift(&core->queue));) route(core, (struct message *)link);
+}
+
+bool core_work(struct core *core) {
+    if (UNLIKELY(heap_next_ms(&core->timers) <= core->now_ms)) timer_fire_due(core);
+    core_route(core);
+    struct instance *instance = core->first_ready;
+    if (!instance) return heap_next_ms(&core->timers) <= core->now_ms;
+    core->first_ready = instance->next_ready;
+    core->counts.ready--;
+    if (instance->presence == PRESENCE_LIVE) turn_take(core, instance);
+    instance->flags &= ~INSTANCE_READY;
+    if (instance->presence == PRESENCE_LIVE) {
+        if (turn_has_step(instance) || (instance->phase && ending_can_advance(instance)))
+            core_ready(core, instance);
+    } else {
+        instance_vacate(core, instance);
+    }
+    return true;
+}
+
+struct census {
+    row_visitor visit;
+    void *context;
+};
+
+static void count_in(struct instance *instance, void *context) {
+    const struct census *census = context;
+    if (instance->presence != PRESENCE_LIVE || instance_is_durable(instance)) return;
+    struct row row = ledger_row(instance);
+    census->visit(census->context, &row);
+}
+
+void core_census(struct core *core, row_visitor visit, void *context) {
+    visit_instances(core, count_in, &(struct census){visit, context});
+}

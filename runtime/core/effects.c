@@ -1,0 +1,70 @@
+#include "base/hash.h"
+#include "core/parts.h"
+
+static void set_deadline(struct core *core, struct instance *instance, struct future *future,
+                         int64_t due_ms) {
+    struct message *timer = message_bare(MESSAGE_DEADLINE);
+    timer->item.id = future->item.id + ID_OF_DEADLINE;
+    timer->ref = future->item.id;
+    timer->time_ms = due_ms;
+    future->item.flags |= FUTURE_TIMED;
+    timer_add(core, instance, timer);
+}
+
+static void send_off(struct core *core, struct instance *instance, struct message *message,
+                     struct future *future) {
+    if (UNLIKELY(instance_list(instance, LIST_TIES)) && !message->to_incarnation &&
+        message->item.kind != MESSAGE_SPAWN) {
+        const struct message *peer = peer_find(instance, message->to);
+        if (peer) message->to_incarnation = peer->from_incarnation;
+    }
+    if (future) {
+        future->to_incarnation = message->to_incarnation;
+        if (message->time_ms) set_deadline(core, instance, future, message->time_ms);
+        item_add(core, instance, LIST_FUTURES, &future->item);
+        if (message->item.kind == MESSAGE_CONVERSE) peer_invite(core, instance, message->to);
+    }
+    post(core, instance, message);
+}
+
+void effects_apply(struct core *core, struct instance *instance, struct step *step) {
+    for (struct message *message; (message = (struct message *)ring_shift(&step->effects));) {
+        struct future *future = (struct future *)step->effects; /* A request's comes right after it. */
+        if (future && future->item.list != LIST_FUTURES) future = NULL;
+        if (future) ring_shift(&step->effects);
+        if (future && future_has(future, FUTURE_CHILD)) {
+            spawn_child(core, instance, future, message);
+        } else if (message->item.kind == MESSAGE_TIMER) {
+            timer_add(core, instance, message);
+        } else if (message->item.kind == MESSAGE_CLEAR) {
+            timer_clear(core, instance, message->ref);
+            message_free(&core->places, message);
+        } else if (message->item.kind == MESSAGE_ENDED) {
+            peer_hang_up(core, instance, message->to);
+            message_free(&core->places, message);
+        } else {
+            send_off(core, instance, message, future);
+        }
+    }
+}
+
+void effects_discard(struct core *core, struct step *step) {
+    for (struct item *item; (item = (struct item *)ring_shift(&step->effects));)
+        item_free(core, item->list, item);
+    effects_drop_endings(core, step);
+    step->conditional = false;
+}
+
+void effects_drop_endings(struct core *core, struct step *step) {
+    for (size_t i = 0; i < STEP_ENDINGS; i++) {
+        if (step->endings[i]) message_free(&core->places, step->endings[i]);
+        step->endings[i] = NULL;
+    }
+}
+
+/* Not the undos: new code may add one for work that old code has done. */
+uint32_t effects_hash(const struct step *step) {
+    return step->digest || step->outcome == STEP_WAITING
+               ? (uint32_t)hash_mix(step->digest, step->outcome == STEP_WAITING && step->shielded)
+               : 0;
+}

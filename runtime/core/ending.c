@@ -1,0 +1,183 @@
+/* An ending goes through its phases in the order of enum phase, and round again while its undos leave
+ * children or tasks behind. */
+#include "core/parts.h"
+
+static void enter(struct core *core, struct instance *instance, enum phase phase) {
+    instance->phase = (uint8_t)phase;
+    ledger_note(core, instance);
+    if (instance_has(instance, INSTANCE_TANGLED)) probe_doubt(core, instance);
+}
+
+void ending_cascade(struct core *core, struct instance *instance, enum message_kind kind, uint32_t flags) {
+    if (instance->children == 0) return;
+    EACH_ITEM(struct future, child, instance, LIST_FUTURES) {
+        if (!future_has(child, FUTURE_CHILD)) continue;
+        struct message *message = message_bare(kind);
+        message->item.flags = flags;
+        post_to(core, instance, child->to, child->to_incarnation, message);
+        if ((kind != MESSAGE_CANCEL && kind != MESSAGE_TERMINATE) || future_has(child, FUTURE_DOOMED))
+            continue;
+        child->item.flags |= FUTURE_DOOMED;
+        instance_extras(instance)->doomed++;
+        item_touch(core, instance, &child->item);
+    }
+}
+
+bool ending_takes(const struct instance *instance, const struct message *message) {
+    enum message_kind kind = message->item.kind;
+    if (instance->phase >= PHASE_TERMINATING) return instance->phase == PHASE_BACKOFF;
+    if (kind == MESSAGE_REPLY || (kind >= MESSAGE_WAKE && kind <= MESSAGE_UNDO)) return true;
+    if (kind == MESSAGE_MISSING) return false;
+    /* An undo may call its own instance, which would otherwise wait for that undo. */
+    return instance_is_above(instance, message->from) ||
+           (kind == MESSAGE_CALL && message->from == instance->place);
+}
+
+static void close_mail(struct core *core, struct instance *instance, enum list list) {
+    EACH_ITEM(struct message, message, instance, list) {
+        enum message_kind kind = message->item.kind;
+        if (kind == MESSAGE_MISSING) demand_open_gate(core, instance, message->from);
+        if (kind == MESSAGE_SPAWN || kind == MESSAGE_RUN || kind == MESSAGE_RESTART ||
+            kind == MESSAGE_MISSING) {
+            item_drop(core, instance, &message->item);
+        } else if (!ending_takes(instance, message)) {
+            item_move(core, instance, LIST_ASIDE, &message->item);
+        }
+    }
+}
+
+static void close_down(struct core *core, struct instance *instance, enum phase phase) {
+    enter(core, instance, phase);
+    instance->flags &= ~(INSTANCE_UNSTARTED | INSTANCE_SUSPENDED);
+    close_mail(core, instance, LIST_URGENT);
+    close_mail(core, instance, LIST_MAIL);
+    spawn_started(core, instance);
+    core_ready(core, instance);
+}
+
+static void begin(struct core *core, struct instance *instance) {
+    if (instance->phase == PHASE_BACKOFF) outcome_stop_work(core, instance);
+    if (!EXTRA(instance, unwinding)) perform_unstall(core, instance); /* The step that stalled is given up. */
+    close_down(core, instance, PHASE_SHIELDS);
+    /* What a shield waits for may be suspended below. */
+    if (EXTRA(instance, shields)) ending_cascade(core, instance, MESSAGE_RESUME, MESSAGE_KEEP_STALL);
+}
+
+void ending_begin(struct core *core, struct instance *instance, enum status status, struct bytes value) {
+    if (instance->phase) return;
+    outcome_set(core, instance, status, value);
+    if (status == STATUS_FAILED && EXTRA(instance, attempts)) {
+        instance->extras->attempts--;
+        instance->flags |= INSTANCE_RESTARTING;
+    }
+    begin(core, instance);
+}
+
+void ending_cancel(struct core *core, struct instance *instance) {
+    if (instance_is_ending(instance) && !instance_has(instance, INSTANCE_RESTARTING)) return;
+    outcome_impose(core, instance, STATUS_CANCELLED);
+    instance->flags &= ~(INSTANCE_RESTARTING | INSTANCE_SUSPENDED);
+    if (!instance_is_ending(instance)) begin(core, instance);
+    core_ready(core, instance);
+}
+
+void ending_terminate(struct core *core, struct instance *instance) {
+    if (instance->phase == PHASE_TERMINATING) return;
+    outcome_impose(core, instance, STATUS_TERMINATED);
+    instance->flags &= ~INSTANCE_RESTARTING;
+    perform_unstall(core, instance);
+    outcome_stop_work(core, instance);
+    close_down(core, instance, PHASE_TERMINATING);
+    ending_cascade(core, instance, MESSAGE_TERMINATE, 0);
+}
+
+static bool is_untouched(const struct task *task) {
+    return !task_has(task, TASK_CANCELLED | TASK_UNDOING | TASK_SHIELDED);
+}
+
+/* A frozen task hears nothing of its children's end, and lets their last messages past it. */
+static void freeze_tasks(struct core *core, struct instance *instance) {
+    EACH_ITEM(struct task, task, instance, LIST_TASKS) {
+        if (!is_untouched(task)) continue;
+        task_stop_waiting(core, instance, task);
+        task_change(core, instance, task, task->item.flags & ~TASK_HOLDS_TURN, WAIT_ENDING);
+    }
+}
+
+static void cancel_tasks(struct core *core, struct instance *instance) {
+    if (!instance->lists[LIST_TASKS]) return;
+    struct error error;
+    error_set(&error, STEMMA_CANCELLED, "%.*s is ending", BYTES_ARGS(instance_path(instance)));
+    buffer_recycle(&core->scratch);
+    error_pack(&core->scratch, &error, 0);
+    EACH_ITEM(struct task, task, instance, LIST_TASKS) {
+        if (!is_untouched(task)) continue;
+        task_change(core, instance, task, task->item.flags | TASK_CANCELLED, task->mode);
+        task_raise(core, instance, task, buffer_bytes(&core->scratch));
+    }
+}
+
+static void undo_run(struct core *core, struct instance *instance) {
+    EACH_ITEM(struct task, task, instance, LIST_TASKS) {
+        if (task->cause || task->mode != WAIT_ENDING) continue;
+        if (outcome_of(instance)->number == STATUS_COMPLETED) {
+            task_drop(core, instance, task);
+        } else {
+            task_unwind(core, instance, task);
+        }
+    }
+}
+
+static void back_off(struct core *core, struct instance *instance) {
+    enter(core, instance, PHASE_BACKOFF);
+    outcome_stop_work(core, instance);
+    item_drop(core, instance, &outcome_of(instance)->item);
+    EACH_ITEM(struct message, message, instance, LIST_ASIDE) {
+        if (!message_has(message, MESSAGE_CUT_SHORT)) {
+            item_move(core, instance, LIST_MAIL, &message->item);
+            continue;
+        }
+        item_remove(core, instance, &message->item);
+        outcome_turn_down(core, instance, message);
+    }
+    struct message *timer = message_bare(MESSAGE_RESTART);
+    timer->time_ms = core->now_ms + instance->extras->backoff_ms;
+    timer_add(core, instance, timer);
+}
+
+void ending_restart(struct core *core, struct instance *instance) {
+    const struct message *input = item_find(instance, LIST_KEPT, ID_INPUT);
+    mind_sleep(core, instance);
+    if (instance_is_durable(instance)) journal_snapshot(core, instance);
+    instance->flags = (instance->flags | INSTANCE_UNSTARTED) & ~(INSTANCE_INITIALISED | INSTANCE_RESTARTING);
+    enter(core, instance, PHASE_NONE);
+    item_add(core, instance, LIST_URGENT, &message_copy(input, NO_BYTES)->item);
+}
+
+bool ending_can_advance(const struct instance *instance) {
+    if (instance_has(instance, INSTANCE_STALLED | INSTANCE_SUSPENDED)) return false;
+    switch (instance->phase) {
+    case PHASE_SHIELDS: return !EXTRA(instance, shields);
+    case PHASE_CHILDREN: return !EXTRA(instance, doomed) && !turn_has_step(instance);
+    case PHASE_TASKS:
+    case PHASE_UNDOS: return !EXTRA(instance, unwinding) && !turn_has_step(instance);
+    case PHASE_TERMINATING: return instance->children == 0;
+    default: return false;
+    }
+}
+
+void ending_advance(struct core *core, struct instance *instance) {
+    while (instance->presence == PRESENCE_LIVE && ending_can_advance(instance)) {
+        enum phase phase = instance->phase;
+        bool bare = !instance->children && !instance->lists[LIST_TASKS] && !turn_has_step(instance);
+        if (bare || phase == PHASE_TERMINATING) {
+            (instance_has(instance, INSTANCE_RESTARTING) ? back_off : outcome_publish)(core, instance);
+            return;
+        }
+        enter(core, instance, phase == PHASE_UNDOS ? PHASE_SHIELDS : phase + 1);
+        if (phase == PHASE_SHIELDS) freeze_tasks(core, instance);
+        if (phase == PHASE_SHIELDS) ending_cascade(core, instance, MESSAGE_CANCEL, 0);
+        if (phase == PHASE_CHILDREN) cancel_tasks(core, instance);
+        if (phase == PHASE_TASKS) undo_run(core, instance);
+    }
+}

@@ -1,0 +1,191 @@
+#include "base/pack.h"
+#include "core/parts.h"
+
+/* Records and gaps are seldom asked for twice, so few are kept. */
+enum { MOST_STALE = 4096, MOST_PASSED_OVER = 256 };
+
+struct ledger *ledger_of(struct instance *instance) {
+    if (LIKELY(instance->ledger)) return instance->ledger;
+    instance->ledger = memory_alloc(sizeof *instance->ledger);
+    *instance->ledger = (struct ledger){.instance = instance, .expire_ms = NEVER_MS};
+    return instance->ledger;
+}
+
+static void unshelve(struct core *core, struct ledger *ledger) {
+    if (!ledger->age.next) return;
+    ring_remove(&core->shelves[ledger->shelf], &ledger->age);
+    core->shelved[ledger->shelf]--;
+}
+
+void ledger_age(struct core *core, struct instance *instance) {
+    struct ledger *ledger = instance->ledger;
+    enum presence presence = instance->presence;
+    unshelve(core, ledger);
+    if (!instance_is_durable(instance) && presence != PRESENCE_ABSENT && presence != PRESENCE_LOADING) return;
+    bool in_use =
+        presence == PRESENCE_LIVE || (presence == PRESENCE_FORWARD && ledger->expire_ms == NEVER_MS);
+    ledger->shelf = in_use ? SHELF_LIVE : presence == PRESENCE_LOADING ? SHELF_LOADING : SHELF_STALE;
+    ring_append(&core->shelves[ledger->shelf], &ledger->age);
+    core->shelved[ledger->shelf]++;
+}
+
+void ledger_mark(struct core *core, struct instance *instance) {
+    ledger_of(instance);
+    instance->flags |= INSTANCE_DIRTY;
+    instances_add(&core->dirty, instance);
+    ledger_age(core, instance);
+}
+
+static void free_buffers(struct ledger *ledger) {
+    buffer_free(&ledger->journal);
+    buffer_free(&ledger->snapshot);
+    buffer_free(&ledger->dropped);
+}
+
+void ledger_free(struct core *core, struct instance *instance) {
+    unshelve(core, instance->ledger);
+    free_buffers(instance->ledger);
+    free(instance->ledger);
+    instance->ledger = NULL;
+}
+
+void ledger_restart(struct core *core, struct instance *instance, bool stored) {
+    bool exists =
+        !instance->ledger || instance->ledger->exists; /* Unless the store has been asked, it may. */
+    struct ledger *ledger = ledger_of(instance);
+    free_buffers(ledger);
+    *ledger = (struct ledger){.instance = instance,
+                              .age = ledger->age,
+                              .shelf = ledger->shelf,
+                              .exists = exists,
+                              .rewrite = true,
+                              .commit = ledger->commit,
+                              .expire_ms = NEVER_MS};
+    if (stored || exists) ledger_touch(core, instance);
+    ledger_age(core, instance);
+    bool unused = !instance_has(instance, INSTANCE_DIRTY) && !ledger->commit;
+    if (unused && instance->presence == PRESENCE_LIVE) ledger_free(core, instance);
+}
+
+static int64_t wake_ms(const struct instance *instance) {
+    if (instance->presence != PRESENCE_LIVE) return NEVER_MS;
+    if (turn_has_step(instance) || ending_can_advance(instance) || instance->suspect) return WAKE_NOW_MS;
+    return instance->extras ? heap_next_ms(&instance->extras->timers) : NEVER_MS;
+}
+
+struct row ledger_row(struct instance *instance) {
+    struct row row = {.path = instance_path(instance),
+                      .scope = instance->scope,
+                      .partition = envelope_partition(instance_path(instance), instance->scope),
+                      .incarnation = instance->incarnation,
+                      .version = instance->version ? instance->version->number : 0,
+                      .faults = EXTRA(instance, faults),
+                      .wake_ms = wake_ms(instance),
+                      .expire_ms = instance->ledger ? instance->ledger->expire_ms : NEVER_MS,
+                      .body = NO_BYTES};
+    if (instance->presence != PRESENCE_ABSENT) row.status = instance_status(instance);
+    return row;
+}
+
+/* Appending costs a step no more than its change; rewriting keeps the row within twice what it holds. */
+static bool needs_rewrite(const struct ledger *ledger) {
+    size_t history_bytes = ledger->snapshot.size + ledger->journal.size;
+    size_t stored_bytes = ledger->stored_bytes + (ledger->new_snapshot ? history_bytes : 0);
+    return ledger->rewrite || !ledger->exists ||
+           stored_bytes > 2 * (ledger->item_bytes + history_bytes) + 256;
+}
+
+/* False if it turns out that there is nothing to store. */
+static bool write_row(struct core *core, struct instance *instance, struct buffer *rows) {
+    struct ledger *ledger = instance->ledger;
+    bool live = instance->presence == PRESENCE_LIVE, shadow = live && !instance_is_durable(instance);
+    if (instance->presence == PRESENCE_ABSENT || (!live && !instance_is_durable(instance))) return false;
+    if (live && !shadow) journal_consider(core, instance, JOURNAL_KEPT_ENTRIES);
+    if (instance->suspect && !instance->lists[LIST_TASKS] && !instance->phase &&
+        !instance_list(instance, LIST_HOLDING))
+        probe_acquit(core, instance);
+    bool whole = needs_rewrite(ledger);
+    struct row row = ledger_row(instance);
+    row.change = whole ? ROW_REPLACE : ROW_APPEND;
+    if (shadow) row.status = STATUS_SHADOW;
+    if (shadow) row.wake_ms = WAKE_LOST_MS;
+    size_t start = rows->size, mark = row_pack_begin(rows, &row);
+    image_write(instance, whole, rows);
+    row_pack_end(rows, mark);
+    ledger->stored_bytes = (whole ? 0 : ledger->stored_bytes) + rows->size - mark;
+    ledger->stored_suspect = instance->suspect;
+    ledger->rewrite = false;
+    if (!shadow || ledger->item_bytes || instance_has(instance, INSTANCE_PARENT_DURABLE)) return true;
+    rows->size = start;
+    return false;
+}
+
+static void seal(struct core *core, struct instance *instance, uint64_t number, struct buffer *rows) {
+    struct ledger *ledger = instance->ledger;
+    bool exists = write_row(core, instance, rows);
+    if (!exists && ledger->exists) {
+        struct row row = ledger_row(instance);
+        row.change = ROW_DELETE;
+        row_pack_end(rows, row_pack_begin(rows, &row));
+    }
+    ledger->exists = exists;
+    ledger->commit = number;
+    instance->flags &= ~INSTANCE_DIRTY;
+}
+
+static void pack_messages(struct buffer *out, struct link *ring) {
+    for (struct link *link = ring; link; link = ring_after(ring, link)) {
+        struct envelope envelope = message_envelope((struct message *)link);
+        if (envelope.kind < MESSAGE_PASSING) envelope_pack(out, &envelope);
+    }
+}
+
+void core_seal(struct core *core, uint64_t number, struct buffer *rows, struct buffer *transit) {
+    for (size_t i = 0; i < instances_count(&core->dirty); i++)
+        seal(core, instances_of(&core->dirty)[i], number, rows);
+    buffer_recycle(&core->dirty);
+    core->unsealed_bytes = 0;
+    struct link *loading = core->shelves[SHELF_LOADING];
+    for (struct link *link = loading; link; link = ring_after(loading, link))
+        pack_messages(transit, CONTAINER_OF(link, struct ledger, age)->instance->lists[LIST_URGENT]);
+    pack_messages(transit, core->queue);
+}
+
+static size_t shelf_limit(const struct core *core, enum shelf shelf) {
+    size_t limit = core->options.limits.resident / core->options.workers;
+    return shelf == SHELF_STALE && limit > MOST_STALE ? MOST_STALE : limit;
+}
+
+bool core_wants_eviction(const struct core *core) {
+    return core->shelved[SHELF_LIVE] > shelf_limit(core, SHELF_LIVE) ||
+           core->shelved[SHELF_STALE] > shelf_limit(core, SHELF_STALE);
+}
+
+static bool evict_from(struct core *core, enum shelf shelf, uint64_t committed) {
+    size_t passed_over = 0, resident = core->counts.resident;
+    while (core->shelved[shelf] > shelf_limit(core, shelf) && passed_over < core->shelved[shelf]) {
+        struct ledger *ledger = CONTAINER_OF(core->shelves[shelf], struct ledger, age);
+        struct instance *instance = ledger->instance;
+        int64_t due_ms = wake_ms(instance);
+        bool unstored = instance_has(instance, INSTANCE_DIRTY) || ledger->commit > committed;
+        if (instance->residents) {
+            unshelve(core, ledger); /* The last of them to go puts it back. */
+        } else if (unstored || instance_has(instance, INSTANCE_READY) ||
+                   due_ms - WAKE_AHEAD_MS <= core->now_ms) {
+            if (++passed_over == MOST_PASSED_OVER) break;
+            ledger_age(core, instance);
+        } else {
+            if (due_ms < core->dormant_ms) core->dormant_ms = due_ms;
+            instance_free(core, instance);
+        }
+    }
+    return core->counts.resident < resident;
+}
+
+void core_evict(struct core *core, uint64_t committed) {
+    for (bool freed = true; freed;) { /* Either shelf may hold the parents of the other's. */
+        freed = evict_from(core, SHELF_STALE, committed);
+        freed |= evict_from(core, SHELF_LIVE, committed);
+    }
+    mind_sweep(core, false);
+}

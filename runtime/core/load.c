@@ -1,0 +1,55 @@
+/* Rows that come back from the store. */
+#include "core/parts.h"
+
+static enum presence presence_of(enum status status) {
+    if (status == STATUS_FORWARD) return PRESENCE_FORWARD;
+    if (status == STATUS_KEY) return PRESENCE_KEY;
+    return status_is_live(status) || status == STATUS_SHADOW ? PRESENCE_LIVE : PRESENCE_RECORD;
+}
+
+/* After a failure the instance is absent, and the engine stops before anything more is stored. */
+static bool take_row(struct core *core, struct instance *instance, const struct row *row) {
+    struct error *error = &core->failure;
+    instance->presence = presence_of(row->status);
+    instance->incarnation = row->incarnation;
+    struct ledger *ledger = ledger_of(instance);
+    ledger->exists = true;
+    ledger->expire_ms = row->expire_ms;
+    ledger->stored_bytes = row->body.size;
+    core->counts.memory_only += row->status == STATUS_SHADOW;
+    if (row->version)
+        instance->version = catalog_version(core->options.catalog, path_process(row->path), row->version);
+    int rc = row->version && !instance->version
+                 ? catalog_missing(path_process(row->path), row->version, error)
+                 : image_read(core, instance, row->body, error);
+    if (rc == 0) return true;
+    error_prefix(error, "the store is damaged at %.*s", BYTES_ARGS(row->path));
+    error->code = STEMMA_UNAVAILABLE;
+    instance_clear(core, instance);
+    return false;
+}
+
+void core_loaded(struct core *core, struct bytes path, uint32_t scope, const struct row *row) {
+    struct place *place = place_find(&core->places, path);
+    struct instance *instance = place ? instance_at(place, scope) : NULL;
+    if (!instance || instance->presence != PRESENCE_LOADING) return; /* A spawn has taken its place. */
+    struct link *parked = instance->lists[LIST_URGENT];
+    instance->lists[LIST_URGENT] = NULL;
+    instance->presence = PRESENCE_ABSENT;
+    if (row && take_row(core, instance, row) && instance->presence == PRESENCE_LIVE) {
+        /* What fell due while it was away comes before the message that has brought it back. */
+        if (instance->extras) timer_fire_own(core, instance);
+        core_ready(core, instance);
+    }
+    ledger_age(core, instance);
+    for (struct link *link; (link = ring_shift(&parked));) route(core, (struct message *)link);
+}
+
+void core_lose(struct core *core, const struct row *row) {
+    struct place *place = place_get(&core->places, row->path);
+    struct instance *instance = instance_new(core, place, row->scope, NULL);
+    place_release(&core->places, place);
+    if (!take_row(core, instance, row)) return;
+    outcome_impose(core, instance, STATUS_LOST);
+    outcome_publish(core, instance);
+}

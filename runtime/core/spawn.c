@@ -1,0 +1,153 @@
+#include "core/parts.h"
+
+/* Makes the place ready for something new, whose row replaces whatever is stored. */
+static struct instance *occupy(struct core *core, struct place *place, size_t scope,
+                               struct instance *parent) {
+    struct instance *instance = instance_at(place, scope);
+    if (!instance) return instance_new(core, place, scope, parent);
+    if (instance->presence == PRESENCE_LOADING) {
+        for (struct link *link; (link = ring_shift(&instance->lists[LIST_URGENT]));)
+            ring_append(&core->queue, link);
+        instance->ledger->exists = true;
+    }
+    instance_clear(core, instance);
+    if (parent && !instance->parent) { /* It was lost at start-up, with its parent not loaded. */
+        instance->parent = parent;
+        parent->residents++;
+    }
+    return instance;
+}
+
+static void read_options(struct core *core, struct instance *instance, const struct message *message) {
+    struct record record;
+    struct bytes extra = message_extra(message);
+    if (!record_read(&record, &extra)) return;
+    uint32_t attempts = (uint32_t)record_number(&record);
+    int64_t backoff_ms = (int64_t)record_number(&record);
+    instance->private_size = (uint16_t)record_number(&record);
+    if (attempts == 0) return;
+    instance_extras(instance)->attempts = attempts;
+    instance->extras->backoff_ms = backoff_ms;
+    struct message *input = message_new(MESSAGE_SPAWN, NO_BYTES, message_payload(message), NO_BYTES);
+    input->item.id = ID_INPUT;
+    item_add(core, instance, LIST_KEPT, &input->item);
+}
+
+static struct instance *create(struct core *core, struct instance *parent, struct version *version,
+                               struct message *message) {
+    struct instance *instance = occupy(core, message->to, message->scope, parent);
+    bool durable = !message_has(message, MESSAGE_MEMORY_ONLY) && !(version->traits & TRAIT_MEMORY_ONLY);
+    bool parent_durable =
+        message_has(message, MESSAGE_OF_CHILD) && message_has(message, MESSAGE_FROM_DURABLE);
+    instance->presence = PRESENCE_LIVE;
+    instance->version = version;
+    instance->incarnation = message->to_incarnation ? message->to_incarnation : core_random(core);
+    instance->started_ms = instance->now_ms = core->now_ms;
+    instance->flags |= INSTANCE_UNSTARTED | (durable ? INSTANCE_DURABLE : 0) |
+                       (parent_durable ? INSTANCE_PARENT_DURABLE : 0);
+    core->counts.memory_only += !durable;
+    if (durable || parent_durable || instance->ledger)
+        ledger_restart(core, instance, durable || parent_durable);
+    read_options(core, instance, message);
+    if (message_has(message, MESSAGE_WATCHES)) {
+        deliver_watcher(core, instance, message_stub(message));
+    } else {
+        post_reply(core, instance, message, MESSAGE_OK, NO_BYTES);
+    }
+    message->item.flags = 0;
+    item_add(core, instance, LIST_URGENT, &message->item);
+    core_ready(core, instance);
+    return instance;
+}
+
+static struct version *version_of(struct core *core, const struct message *message) {
+    return catalog_version(core->options.catalog, path_process(place_path(message->to)), message->number);
+}
+
+void spawn_top(struct core *core, struct message *message) {
+    struct version *version = version_of(core, message);
+    struct error error;
+    if (version) {
+        create(core, NULL, version, message);
+    } else {
+        catalog_missing(path_process(place_path(message->to)), message->number, &error);
+        post_refusal(core, NULL, message, error.code, "%s", error.message);
+    }
+}
+
+void spawn_link(struct instance *parent, struct future *child) {
+    child->to->child = child;
+    parent->children++;
+    if (future_has(child, FUTURE_DOOMED)) instance_extras(parent)->doomed++;
+}
+
+void spawn_child(struct core *core, struct instance *parent, struct future *child, struct message *message) {
+    item_add(core, parent, LIST_FUTURES, &child->item);
+    spawn_link(parent, child);
+    message->item.flags |= MESSAGE_OF_CHILD | (instance_is_durable(parent) ? 0 : MESSAGE_MEMORY_ONLY);
+    post_sign(parent, message);
+    if (!future_has(child, FUTURE_AWAY)) {
+        message->scope = parent->scope;
+        struct instance *instance = create(core, parent, version_of(core, message), message);
+        instance->private_size = instance_private_size(parent);
+        instance->flags |= parent->flags & INSTANCE_SUSPENDED;
+        return;
+    }
+    struct instance *stub = occupy(core, child->to, parent->scope, parent);
+    stub->presence = PRESENCE_FORWARD;
+    stub->flags |= parent->flags & INSTANCE_DURABLE;
+    if (instance_is_durable(stub) || stub->ledger) ledger_restart(core, stub, instance_is_durable(stub));
+    message->scope = child->to->size;
+    post_onward(core, message);
+}
+
+void spawn_started(struct core *core, struct instance *instance) {
+    for (struct item *item; (item = item_first(instance, LIST_DEFERRED));) {
+        item_remove(core, instance, item);
+        ring_append(&core->queue, &item->link);
+    }
+}
+
+/* Only the child's own scope knows when its record expires, so the stub in its parent's is told. */
+static void retire_stub(struct core *core, struct instance *parent, const struct message *notice) {
+    struct instance *stub = instance_at(notice->from, parent->scope);
+    if (instance_is_durable(parent)) stub = occupy(core, notice->from, parent->scope, parent);
+    if (notice->time_ms > core->now_ms) {
+        stub->presence = PRESENCE_FORWARD;
+        stub->flags |= INSTANCE_DURABLE;
+    } else {
+        instance_clear(core, stub);
+    }
+    if (instance_is_durable(parent)) {
+        ledger_restart(core, stub, true);
+        stub->ledger->expire_ms = notice->time_ms;
+    }
+    instance_vacate(core, stub);
+}
+
+void spawn_on_child_ended(struct core *core, struct instance *parent, struct message *message) {
+    struct future *child = message->from->child;
+    if (!child || child->to_incarnation != message->from_incarnation) {
+        message_free(&core->places, message);
+        return;
+    }
+    enum status status = (enum status)message->number;
+    child->to->child = NULL;
+    parent->children--;
+    if (future_has(child, FUTURE_DOOMED)) parent->extras->doomed--;
+    child->item.flags &= ~(FUTURE_CHILD | FUTURE_DOOMED);
+    if (future_has(child, FUTURE_AWAY)) retire_stub(core, parent, message);
+    core_ready(core, parent);
+    if (instance_trait(parent, TRAIT_ENDED) && parent->phase != PHASE_TERMINATING) {
+        struct message *notice = outcome_notice(core, status, message_payload(message));
+        notice->item.flags |= MESSAGE_OF_CHILD;
+        notice->from = place_hold(message->from);
+        deliver_mail(core, parent, notice);
+    }
+    if (status == STATUS_FAILED && future_has(child, FUTURE_ESCALATES))
+        ending_begin(core, parent, STATUS_FAILED, message_payload(message));
+    message->item.kind = MESSAGE_REPLY;
+    message->item.flags = status == STATUS_COMPLETED ? MESSAGE_OK : 0;
+    message->ref = child->item.id;
+    future_arrive(core, parent, child, message);
+}

@@ -1,0 +1,139 @@
+/* A version is on disk before any instance can take it. */
+#include "base/hash.h"
+#include "base/pack.h"
+#include "engine/parts.h"
+
+static struct bytes digest_of(const struct version *version) {
+    return (struct bytes){version->digest, sizeof version->digest};
+}
+
+static void publish(void *context, const struct version_row *row) {
+    struct catalog *catalog = context;
+    struct process *process = catalog_process(catalog, row->process);
+    struct version *version = process ? process->newest : NULL;
+    while (version && version->number > row->number) version = version->older;
+    if (!version || version->number != row->number) {
+        struct record record;
+        struct bytes traits = row->traits;
+        record_read(&record, &traits);
+        struct version model = {.number = row->number, .deployed_ms = row->deployed_ms};
+        model.traits = (uint32_t)record_number(&record);
+        model.keep_ms = (int64_t)record_number(&record);
+        model.file = bytes_copy(record_bytes(&record));
+        if (row->digest.size == sizeof model.digest)
+            memcpy(model.digest, row->digest.data, sizeof model.digest);
+        version = catalog_add(catalog, row->process, &model);
+        free(model.file);
+    }
+    if (row->current) version->process->current = version;
+}
+
+int deploy_recover(struct engine *engine, struct error *error) {
+    return engine->options.store->versions(engine->options.store, publish, &engine->catalog, error);
+}
+
+int deploy_read_source(void *engine, const struct version *version, struct buffer *out, struct error *error) {
+    struct store *store = ((struct engine *)engine)->options.store;
+    return store->source(store, digest_of(version), out, error);
+}
+
+static int make_current(struct engine *engine, const struct version_row *rows, size_t count,
+                        struct error *error) {
+    if (count && engine->options.store->deploy(engine->options.store, rows, count, error)) {
+        pthread_mutex_lock(&engine->lock);
+        keeper_fail(engine, error);
+        pthread_mutex_unlock(&engine->lock);
+        return (int)error->code;
+    }
+    catalog_begin(&engine->catalog);
+    for (size_t i = 0; i < count; i++) publish(&engine->catalog, &rows[i]);
+    catalog_end(&engine->catalog);
+    return 0;
+}
+
+struct deploy {
+    struct engine *engine;
+    struct buffer rows; /* Of struct version_row, which own their bytes. */
+    struct buffer answer;
+    size_t count;
+};
+
+static struct bytes own(struct bytes bytes) { return (struct bytes){bytes_copy(bytes), bytes.size}; }
+
+static void add_row(struct deploy *deploy, const struct definition *definition, uint32_t number,
+                    struct bytes digest) {
+    struct buffer traits = {0};
+    pack_array(&traits, 3);
+    pack_uint32(&traits, definition->traits);
+    pack_int64(&traits, definition->keep_ms);
+    pack_string(&traits, definition->file);
+    struct version_row row = {.process = own(definition->process),
+                              .number = number,
+                              .current = true,
+                              .deployed_ms = engine_now_ms(deploy->engine),
+                              .traits = buffer_bytes(&traits),
+                              .digest = own(digest),
+                              .source = own(definition->source)};
+    buffer_append(&deploy->rows, &row, sizeof row);
+}
+
+static void consider(void *context, const struct definition *definition) {
+    struct deploy *deploy = context;
+    XXH128_canonical_t hash;
+    XXH128_canonicalFromHash(&hash, XXH3_128bits(definition->source.data, definition->source.size));
+    struct bytes digest = {(const char *)hash.digest, sizeof hash.digest};
+    const struct process *process = catalog_process(&deploy->engine->catalog, definition->process);
+    bool changed = !process || !bytes_equal(digest_of(process->current), digest);
+    uint32_t number = !process ? 1 : changed ? process->newest->number + 1 : process->current->number;
+    if (changed) add_row(deploy, definition, number, digest);
+    struct buffer *out = &deploy->answer;
+    deploy->count++;
+    pack_map(out, 4);
+    pack_text(out, "process");
+    pack_string(out, definition->process);
+    pack_text(out, "version");
+    pack_uint32(out, number);
+    pack_text(out, "file");
+    pack_string(out, definition->file);
+    pack_text(out, "changed");
+    pack_flag(out, changed);
+}
+
+int engine_deploy(struct engine *engine, const struct files *files, struct buffer *out, struct error *error) {
+    struct deploy deploy = {.engine = engine};
+    pthread_mutex_lock(&engine->deploying);
+    int rc = engine->options.behaviour->examine(files, &engine->options.limits, consider, &deploy, error);
+    struct version_row *rows = (struct version_row *)(void *)deploy.rows.data;
+    size_t count = deploy.rows.size / sizeof *rows;
+    if (rc == 0) rc = make_current(engine, rows, count, error);
+    pthread_mutex_unlock(&engine->deploying);
+    if (rc == 0) pack_array(out, deploy.count);
+    if (rc == 0) buffer_add(out, buffer_bytes(&deploy.answer));
+    for (size_t i = 0; i < count; i++) {
+        const struct bytes owned[] = {rows[i].process, rows[i].traits, rows[i].digest, rows[i].source};
+        for (size_t j = 0; j < COUNT_OF(owned); j++) free((char *)owned[j].data);
+    }
+    buffer_free(&deploy.rows);
+    buffer_free(&deploy.answer);
+    return rc;
+}
+
+int engine_rollback(struct engine *engine, struct bytes process, uint32_t number, struct error *error) {
+    pthread_mutex_lock(&engine->deploying);
+    const struct version *version = catalog_version(&engine->catalog, process, number);
+    struct version_row row = {
+        .process = process, .number = number, .current = true, .traits = NO_BYTES, .source = NO_BYTES};
+    if (version) row.digest = digest_of(version);
+    int rc = version
+                 ? make_current(engine, &row, 1, error)
+                 : catalog_missing(process, catalog_process(&engine->catalog, process) ? number : 0, error);
+    pthread_mutex_unlock(&engine->deploying);
+    return rc;
+}
+
+int engine_source(struct engine *engine, struct bytes process, uint32_t number, struct buffer *out,
+                  struct error *error) {
+    const struct version *version = catalog_version(&engine->catalog, process, number);
+    return version ? deploy_read_source(engine, version, out, error)
+                   : catalog_missing(process, number, error);
+}

@@ -1,0 +1,193 @@
+#include <signal.h>
+#include <uv.h>
+
+#include "base/hash.h"
+#include "base/pack.h"
+#include "engine/parts.h"
+#include "store/row.h"
+
+enum { LOST_BATCH = 1024, THREAD_STACK_BYTES = 8 << 20 };
+
+const struct limits *engine_limits(const struct engine *engine) { return &engine->options.limits; }
+
+uint64_t engine_random(struct engine *engine) {
+    return hash_mix(hash_mix(engine->options.seed, UINT32_MAX), ++engine->draws);
+}
+
+static void open_workers(struct engine *engine) {
+    const struct engine_options *options = &engine->options;
+    engine->workers =
+        memory_checked(aligned_alloc(_Alignof(struct worker), options->workers * sizeof *engine->workers));
+    EACH_WORKER(worker, engine) {
+        *worker = (struct worker){.engine = engine, .sealed = engine->cut, .next_ms = NEVER_MS};
+        pthread_cond_init(&worker->wake, NULL);
+        core_open(&worker->core, &(struct core_options){.index = (unsigned)(worker - engine->workers),
+                                                        .workers = options->workers,
+                                                        .behaviour = options->behaviour,
+                                                        .catalog = &engine->catalog,
+                                                        .limits = options->limits,
+                                                        .verify_replay = options->verify_replay,
+                                                        .run = engine->run,
+                                                        .seed = options->seed,
+                                                        .source = deploy_read_source,
+                                                        .context = engine});
+        worker->core.now_ms = engine_now_ms(engine);
+        buffer_add(&worker->core.poisoned, buffer_bytes(&engine->poisoned));
+    }
+}
+
+static void note_key(void *keys, const struct row *row) { row_pack_end(keys, row_pack_begin(keys, row)); }
+
+static void lose(void *engine, const struct row *row) {
+    core_lose(&worker_for(engine, row->path, row->scope)->core, row);
+}
+
+/* After the messages in transit, since those that a lost instance sent come before the news of its end. */
+static int lose_memory_only(struct engine *engine, struct error *error) {
+    struct store *store = engine->options.store;
+    struct buffer keys = {0};
+    int rc = 0;
+    for (engine->next_wake_ms = WAKE_LOST_MS; rc == 0 && engine->next_wake_ms == WAKE_LOST_MS;
+         keys.size = 0) {
+        rc = store->due(store, &engine->cursor, WAKE_LOST_MS, LOST_BATCH, note_key, &keys,
+                        &engine->next_wake_ms, error);
+        struct bytes rest = buffer_bytes(&keys);
+        for (struct row key; rc == 0 && row_unpack(&rest, &key);)
+            rc = store->load(store, key.path, key.scope, lose, engine, error);
+    }
+    buffer_free(&keys);
+    return rc;
+}
+
+static void set_start_time(struct engine *engine, int64_t last_commit_ms) {
+    int64_t now_ms = clock_real_ms() / 1000 * 1000; /* So that whole durations give whole times. */
+    engine->virtual_ms = engine->options.start_ms  ? engine->options.start_ms
+                         : last_commit_ms > now_ms ? last_commit_ms
+                                                   : now_ms;
+}
+
+static int recover(struct engine *engine, struct error *error) {
+    struct store *store = engine->options.store;
+    struct buffer transit = {0};
+    int64_t time_ms = 0;
+    int rc = store->recover(store, &engine->committed, &time_ms, &transit, error);
+    engine->cut = engine->committed;
+    engine->stored_transit = transit.size;
+    set_start_time(engine, time_ms);
+    if (!engine->options.seed)
+        uv_random(NULL, NULL, &engine->options.seed, sizeof engine->options.seed, 0, NULL);
+    /* Even with the same seed, a run must not repeat what an earlier one has stored. */
+    engine->options.seed = hash_mix(engine->options.seed, engine->committed);
+    engine->run = engine_random(engine) | 1;
+    if (rc == 0) rc = crash_open(engine, error);
+    if (rc == 0) rc = deploy_recover(engine, error);
+    open_workers(engine);
+    EACH_WORKER(worker, engine) core_receive(&worker->core, buffer_bytes(&transit), true);
+    buffer_free(&transit);
+    return rc ? rc : lose_memory_only(engine, error);
+}
+
+int engine_open(const struct engine_options *options, struct engine **opened, struct error *error) {
+    struct engine *engine = memory_alloc(sizeof *engine);
+    *engine = (struct engine){
+        .options = *options, .crash_file = -1, .commit_due_ms = NEVER_MS, .rewind_ms = NEVER_MS};
+    unsigned workers = options->workers ? options->workers : uv_available_parallelism();
+    engine->catalog.workers = engine->options.workers =
+        workers < STORE_PARTITIONS ? workers : STORE_PARTITIONS;
+    pthread_mutex_init(&engine->lock, NULL);
+    pthread_mutex_init(&engine->deploying, NULL);
+    pthread_mutex_init(&engine->surveying, NULL);
+    pthread_cond_init(&engine->keeper_wake, NULL);
+    pthread_cond_init(&engine->settled, NULL);
+    int rc = recover(engine, error);
+    if (rc) engine_close(engine, false);
+    *opened = rc ? NULL : engine;
+    return rc;
+}
+
+/* The host's signals are for its own threads. */
+static void start_thread(pthread_t *thread, void *(*main)(void *), void *context, const char *name) {
+    static const int host_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGCHLD};
+    sigset_t blocked, before;
+    sigemptyset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(host_signals); i++) sigaddset(&blocked, host_signals[i]);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    if (pthread_create(thread, &attributes, main, context)) memory_exhausted();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    pthread_setname_np(*thread, name);
+}
+
+void engine_start(struct engine *engine) {
+    pthread_mutex_lock(&engine->lock);
+    engine->started = true;
+    EACH_WORKER(worker, engine) start_thread(&worker->thread, worker_main, worker, "stemma-worker");
+    start_thread(&engine->keeper, keeper_main, engine, "stemma-store");
+    pthread_mutex_unlock(&engine->lock);
+}
+
+static void stop_threads(struct engine *engine, bool commit) {
+    pthread_mutex_lock(&engine->lock);
+    uint64_t last = engine->cut + 1;
+    engine->closing = engine->commit_forced = commit;
+    cut_consider(engine);
+    while (commit && engine->committed < last && !engine->failure.code)
+        pthread_cond_wait(&engine->settled, &engine->lock);
+    engine->stopping = true;
+    EACH_WORKER(worker, engine) worker_rouse(worker);
+    pthread_cond_signal(&engine->keeper_wake);
+    pthread_mutex_unlock(&engine->lock);
+    pthread_join(engine->keeper, NULL);
+    EACH_WORKER(worker, engine) pthread_join(worker->thread, NULL);
+}
+
+void engine_close(struct engine *engine, bool commit) {
+    if (engine->started) stop_threads(engine, commit);
+    pthread_mutex_lock(&engine->lock);
+    if (!engine->failure.code) error_set(&engine->failure, STEMMA_UNAVAILABLE, "the node has stopped");
+    ticket_fail_all(engine, &engine->failure);
+    pthread_mutex_unlock(&engine->lock);
+    EACH_WORKER(worker, engine) {
+        if (!engine->started) core_close(&worker->core);
+        struct buffer *buffers[] = {&worker->inbox, &worker->loaded, &worker->rows, &worker->transit,
+                                    &worker->outputs};
+        for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
+        pthread_cond_destroy(&worker->wake);
+    }
+    crash_close(engine);
+    catalog_close(&engine->catalog);
+    heap_free(&engine->tickets.deadlines);
+    struct buffer *buffers[] = {&engine->tickets.table, &engine->tickets.vacant, &engine->transit,
+                                &engine->loads, &engine->cursor.path};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
+    pthread_mutex_destroy(&engine->lock);
+    pthread_mutex_destroy(&engine->deploying);
+    pthread_mutex_destroy(&engine->surveying);
+    pthread_cond_destroy(&engine->keeper_wake);
+    pthread_cond_destroy(&engine->settled);
+    free(engine->workers);
+    free(engine);
+}
+
+void engine_statistics(struct engine *engine, struct buffer *out) {
+    static const char *const names[] = {"workers", "resident", "steps",  "dropped",
+                                        "faults",  "stalls",   "commits"};
+    uint64_t sums[COUNT_OF(names)] = {0};
+    pthread_mutex_lock(&engine->lock);
+    EACH_WORKER(worker, engine) {
+        const struct core_counts *counts = &worker->counts;
+        const uint64_t own[] = {
+            1, counts->resident, counts->steps, counts->dropped, counts->faults, counts->stalls};
+        for (size_t i = 0; i < COUNT_OF(own); i++) sums[i] += own[i];
+    }
+    sums[COUNT_OF(names) - 1] = engine->commits;
+    pthread_mutex_unlock(&engine->lock);
+    pack_map(out, COUNT_OF(names));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        pack_text(out, names[i]);
+        pack_uint64(out, sums[i]);
+    }
+}

@@ -1,0 +1,160 @@
+/* The thread that waits for the store, so that no worker has to. */
+#include "engine/parts.h"
+#include "store/row.h"
+
+/* Instances are woken in batches, and only as fast as the workers get through them. */
+enum { WAKE_BATCH = 2048, MOST_READY = 16384, TIDY_PERIOD_MS = 1000 };
+
+void keeper_fail(struct engine *engine, const struct error *error) {
+    if (engine->failure.code) return;
+    engine->failure = *error;
+    engine->failure.code = STEMMA_UNAVAILABLE;
+    pthread_mutex_unlock(&engine->lock);
+    if (engine->options.on_failure) engine->options.on_failure(engine->options.context, &engine->failure);
+    pthread_mutex_lock(&engine->lock);
+    ticket_fail_all(engine, &engine->failure);
+    engine->failure_told = true;
+    pthread_cond_broadcast(&engine->settled);
+}
+
+static void pack_row(void *out, const struct row *row) {
+    struct row found = *row;
+    found.change = ROW_REPLACE;
+    size_t mark = row_pack_begin(out, &found);
+    buffer_add(out, row->body);
+    row_pack_end(out, mark);
+}
+
+/* `answers` has a buffer for each worker. */
+static void serve_loads(struct engine *engine, struct buffer *answers) {
+    struct store *store = engine->options.store;
+    struct buffer requests = engine->loads;
+    struct bytes rest = buffer_bytes(&requests);
+    struct error error = {.code = STEMMA_OK};
+    engine->loads = (struct buffer){0};
+    pthread_mutex_unlock(&engine->lock);
+    for (struct record record; !error.code && record_read(&record, &rest);) {
+        struct row key = {.path = record_bytes(&record), .change = ROW_DELETE};
+        key.scope = (uint32_t)record_number(&record);
+        struct buffer *out = &answers[worker_for(engine, key.path, key.scope) - engine->workers];
+        size_t before = out->size;
+        store->load(store, key.path, key.scope, pack_row, out, &error);
+        if (out->size == before) row_pack_end(out, row_pack_begin(out, &key));
+    }
+    buffer_free(&requests);
+    pthread_mutex_lock(&engine->lock);
+    if (error.code) keeper_fail(engine, &error);
+    EACH_WORKER(worker, engine) {
+        struct buffer *rows = &answers[worker - engine->workers];
+        buffer_add(&worker->loaded, buffer_bytes(rows));
+        if (rows->size) worker_rouse(worker);
+        buffer_recycle(rows);
+    }
+}
+
+static bool is_scan_due(struct engine *engine) {
+    if (engine->scan_forced) return true;
+    if (engine->next_wake_ms == NEVER_MS || engine->next_wake_ms - WAKE_AHEAD_MS > engine_now_ms(engine))
+        return false;
+    EACH_WORKER(worker, engine) if (worker->counts.ready > MOST_READY) return false;
+    return true;
+}
+
+static void note_key(void *keys, const struct row *row) { row_pack_end(keys, row_pack_begin(keys, row)); }
+
+static void wake_dormant(struct engine *engine) {
+    struct store *store = engine->options.store;
+    struct wake_cursor *cursor = &engine->cursor;
+    if (engine->rewind_ms <= cursor->wake_ms)
+        *cursor = (struct wake_cursor){engine->rewind_ms, cursor->path, 0};
+    if (engine->rewind_ms == cursor->wake_ms) cursor->path.size = 0;
+    engine->rewind_ms = NEVER_MS;
+    engine->scan_forced = false;
+    engine->wake_exact = true;
+    pthread_mutex_unlock(&engine->lock);
+    struct buffer keys = {0};
+    struct error error;
+    int64_t next_ms = NEVER_MS;
+    int rc = store->due(store, cursor, engine_now_ms(engine) + WAKE_AHEAD_MS, WAKE_BATCH, note_key, &keys,
+                        &next_ms, &error);
+    pthread_mutex_lock(&engine->lock);
+    engine->next_wake_ms = next_ms < engine->rewind_ms ? next_ms : engine->rewind_ms;
+    struct bytes rest = buffer_bytes(&keys);
+    for (struct row row; row_unpack(&rest, &row);) {
+        struct worker *worker = worker_for(engine, row.path, row.scope);
+        envelope_pack(&worker->inbox,
+                      &(struct envelope){.kind = MESSAGE_LOAD, .to = row.path, .scope = row.scope});
+        worker->counts.ready++; /* Until it says how many really are. */
+        worker_rouse(worker);
+    }
+    buffer_free(&keys);
+    if (rc) keeper_fail(engine, &error);
+}
+
+/* Gives when to do so next. */
+static int64_t tidy(struct engine *engine) {
+    struct error error;
+    bool more = false;
+    pthread_mutex_unlock(&engine->lock);
+    int rc = engine->options.store->tidy(engine->options.store, engine_now_ms(engine), &more, &error);
+    pthread_mutex_lock(&engine->lock);
+    if (rc) keeper_fail(engine, &error);
+    return more ? 0 : clock_real_ms() + TIDY_PERIOD_MS;
+}
+
+static bool is_deadline_due(struct engine *engine) {
+    return engine->tickets.deadlines.count &&
+           heap_next_ms(&engine->tickets.deadlines) <= engine_now_ms(engine);
+}
+
+bool keeper_has_work(struct engine *engine) {
+    return (cut_is_open(engine) && !engine->unsealed) || engine->loads.size || is_deadline_due(engine) ||
+           is_scan_due(engine);
+}
+
+static int64_t earlier(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static int64_t next_duty_ms(struct engine *engine, int64_t real_ms, int64_t tidy_ms) {
+    int64_t until_ms = earlier(tidy_ms, engine->commit_forced ? NEVER_MS : engine->commit_due_ms);
+    if (engine->options.virtual_time) return until_ms;
+    if (engine->next_wake_ms - WAKE_AHEAD_MS > real_ms)
+        until_ms = earlier(until_ms, engine->next_wake_ms - WAKE_AHEAD_MS);
+    return earlier(until_ms, heap_next_ms(&engine->tickets.deadlines));
+}
+
+static void do_work(struct engine *engine, struct buffer *answers) {
+    engine->keeper_busy = true;
+    if (engine->loads.size) serve_loads(engine, answers);
+    if (cut_is_open(engine) && !engine->unsealed && !engine->failure.code) cut_commit(engine);
+    ticket_expire(engine);
+    if (is_scan_due(engine) && !engine->failure.code) wake_dormant(engine);
+    engine->keeper_busy = false;
+    settle_notify(engine);
+}
+
+void *keeper_main(void *context) {
+    struct engine *engine = context;
+    struct buffer *answers = memory_zeroed(engine->options.workers * sizeof *answers);
+    int64_t tidy_ms = clock_real_ms() + TIDY_PERIOD_MS;
+    pthread_mutex_lock(&engine->lock);
+    while (!engine->stopping && !engine->failure.code) {
+        int64_t real_ms = clock_real_ms();
+        bool set_back =
+            engine->commit_due_ms != NEVER_MS && engine->commit_due_ms > real_ms + COMMIT_DELAY_MS;
+        engine->commit_forced |= engine->commit_due_ms <= real_ms || set_back;
+        tidy_ms = earlier(tidy_ms, real_ms + TIDY_PERIOD_MS);
+        cut_consider(engine);
+        if (keeper_has_work(engine)) {
+            do_work(engine, answers);
+            if (tidy_ms && tidy_ms <= real_ms) tidy_ms = tidy(engine); /* Once in a while also under load. */
+        } else if (tidy_ms <= real_ms) {
+            tidy_ms = tidy(engine);
+        } else {
+            clock_wait(engine, &engine->keeper_wake, next_duty_ms(engine, real_ms, tidy_ms));
+        }
+    }
+    pthread_mutex_unlock(&engine->lock);
+    for (unsigned i = 0; i < engine->options.workers; i++) buffer_free(&answers[i]);
+    free(answers);
+    return NULL;
+}

@@ -1,0 +1,150 @@
+/* What the files of the engine share. Unless a comment says otherwise, fields and functions are for a holder
+ * of the engine's lock, and a core is for its worker alone. */
+#ifndef STEMMA_ENGINE_PARTS_H
+#define STEMMA_ENGINE_PARTS_H
+
+#include <pthread.h>
+
+#include "core/core.h"
+#include "engine/engine.h"
+
+/* What has run is committed within this time even if nobody waits for it. */
+enum { COMMIT_DELAY_MS = 10 };
+
+struct census {
+    row_visitor visit;
+    void *context;
+};
+
+struct worker {
+    struct engine *engine;
+    pthread_t thread;
+    pthread_cond_t wake;
+    atomic_bool called; /* It has something to look at. */
+    bool idle;
+
+    struct buffer inbox;  /* Envelopes. */
+    struct buffer loaded; /* Rows, each of which is a ROW_DELETE if the store has none. */
+    bool patrol_due;
+    const struct census *census;
+
+    /* As of its last look. */
+    struct core_counts counts;
+    int64_t next_ms;
+    bool dirty, urgent, loading;
+    bool crowded; /* It has instances to evict. */
+
+    uint64_t sealed; /* The last cut that it has given its part of. */
+    /* That part: the worker's until it is sealed, then the keeper's until it is stored. */
+    struct buffer rows, transit, outputs;
+
+    _Alignas(64) struct core core;
+};
+
+struct ticket {
+    uint64_t number;
+    answer_handler handler;
+    void *context;
+    uint32_t slot; /* In the heap of deadlines. */
+    bool withdrawn;
+    uint16_t path_size;
+    char path[];
+};
+
+struct tickets {
+    struct buffer table, vacant; /* Of pointers, by the low half of a number; and of indexes into that. */
+    uint32_t issued;
+    struct heap deadlines;
+};
+
+struct engine {
+    /* These do not change once it is open. */
+    struct engine_options options;
+    struct worker *workers;
+    uint64_t run;
+    int crash_file;
+    struct buffer poisoned;
+
+    struct catalog catalog;
+    pthread_mutex_t deploying, surveying; /* Each is taken before the lock. */
+    atomic_uint_least64_t draws;
+
+    pthread_mutex_t lock;
+    pthread_cond_t keeper_wake, settled;
+    pthread_t keeper;
+    bool started, closing, stopping;
+    struct error failure;
+    bool failure_told;
+    _Atomic int64_t virtual_ms;
+    unsigned waiters;
+    bool patrolled; /* Since anything last happened. */
+    struct tickets tickets;
+
+    /* A commit is a cut across all workers: what each had done by then, and the messages between them. */
+    _Atomic uint64_t cut;
+    uint64_t committed, commits;
+    unsigned unsealed; /* Workers that have yet to give their part. */
+    struct buffer transit;
+    bool stored_transit, commit_forced;
+    int64_t commit_due_ms; /* In real time. */
+
+    struct buffer loads;
+    bool keeper_busy;
+    /* Of instances that are not resident. The first may be too early, unless it is exact. */
+    int64_t next_wake_ms, rewind_ms;
+    bool wake_exact, scan_forced;
+    struct wake_cursor cursor; /* The keeper's alone. */
+};
+
+#define EACH_WORKER(name, engine)                                                                            \
+    for (struct worker *name = (engine)->workers; name < (engine)->workers + (engine)->options.workers;      \
+         name++)
+
+/* clock.c; for any thread. */
+int64_t clock_real_ms(void);
+int64_t clock_coarse_ms(void);
+/* With the lock. NEVER_MS waits until it is signalled. */
+void clock_wait(struct engine *engine, pthread_cond_t *condition, int64_t until_real_ms);
+
+/* worker.c */
+void *worker_main(void *context);
+void worker_rouse(struct worker *worker);
+struct worker *worker_for(const struct engine *engine, struct bytes path, size_t scope);
+/* From outside any instance, to the top of its path. */
+void worker_post(struct engine *engine, struct envelope *envelope);
+
+/* cut.c */
+/* Begins a cut if one is wanted, and none is under way. */
+void cut_consider(struct engine *engine);
+static inline bool cut_is_open(const struct engine *engine) { return engine->committed != engine->cut; }
+/* The keeper's: stores a sealed cut and hands out its outputs, letting go of the lock meanwhile. */
+void cut_commit(struct engine *engine);
+
+/* keeper.c: the store's thread. */
+void *keeper_main(void *context);
+bool keeper_has_work(struct engine *engine);
+/* Stops everything for good. It lets go of the lock meanwhile. */
+void keeper_fail(struct engine *engine, const struct error *error);
+
+/* ticket.c */
+/* NULL if it has been answered. The caller frees it. */
+struct ticket *ticket_take(struct engine *engine, uint64_t number);
+void ticket_expire(struct engine *engine);
+/* Answers all that are open with this error. It lets go of the lock meanwhile. */
+void ticket_fail_all(struct engine *engine, const struct error *error);
+
+/* settle.c: tells engine_wait when nothing is under way. */
+void settle_notify(struct engine *engine);
+
+/* deploy.c; without the lock. */
+int deploy_recover(struct engine *engine, struct error *error);
+int deploy_read_source(void *engine, const struct version *version, struct buffer *out, struct error *error);
+
+/* crash.c; without the lock. */
+int crash_open(struct engine *engine, struct error *error);
+void crash_close(struct engine *engine);
+/* On the worker's thread, around its life. */
+void crash_watch(struct worker *worker);
+void crash_unwatch(void);
+
+#endif

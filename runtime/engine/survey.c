@@ -1,0 +1,146 @@
+/* Questions about all instances: the store knows the durable ones, and the workers the rest. */
+#include <glib.h>
+
+#include "base/pack.h"
+#include "engine/parts.h"
+
+enum { ALL_INSTANCES = (1U << STATUS_HANGUP) - 1 };
+
+static void take_census(struct engine *engine, row_visitor visit, void *context) {
+    const struct census census = {visit, context};
+    pthread_mutex_lock(&engine->surveying);
+    pthread_mutex_lock(&engine->lock);
+    EACH_WORKER(worker, engine) {
+        if (!worker->counts.memory_only) continue;
+        worker->census = &census;
+        worker_rouse(worker);
+        while (worker->census) pthread_cond_wait(&engine->settled, &engine->lock);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    pthread_mutex_unlock(&engine->surveying);
+}
+
+struct listing {
+    struct row_filter filter;
+    GArray *rows; /* The memory-only ones, which own their paths. */
+    size_t next, visited;
+    row_visitor visit;
+    void *context;
+};
+
+static int compare_rows(const void *a, const void *b) {
+    return bytes_compare(((const struct row *)a)->path, ((const struct row *)b)->path);
+}
+
+static void free_row(void *row) { free((char *)((struct row *)row)->path.data); }
+
+static void keep_first(struct listing *listing) {
+    g_array_sort(listing->rows, compare_rows);
+    if (listing->filter.limit && listing->rows->len > listing->filter.limit)
+        g_array_set_size(listing->rows, (guint)listing->filter.limit);
+}
+
+static void gather(void *context, const struct row *row) {
+    struct listing *listing = context;
+    if (!row_matches(row, &listing->filter)) return;
+    struct row copy = *row;
+    copy.path.data = bytes_copy(row->path);
+    g_array_append_val(listing->rows, copy);
+    if (listing->filter.limit && listing->rows->len > 4 * listing->filter.limit) keep_first(listing);
+}
+
+static void pass_on(struct listing *listing, const struct row *row) {
+    if (!listing->filter.limit || listing->visited++ < listing->filter.limit)
+        listing->visit(listing->context, row);
+}
+
+/* `stored` is NULL at the end. */
+static void merge(void *context, const struct row *stored) {
+    struct listing *listing = context;
+    for (; listing->next < listing->rows->len; listing->next++) {
+        const struct row *row = &g_array_index(listing->rows, struct row, listing->next);
+        if (stored && compare_rows(row, stored) > 0) break;
+        pass_on(listing, row);
+    }
+    if (stored) pass_on(listing, stored);
+}
+
+int engine_list(struct engine *engine, const struct row_filter *filter, row_visitor visit, void *context,
+                struct error *error) {
+    struct listing listing = {*filter, g_array_new(false, false, sizeof(struct row)), 0, 0, visit, context};
+    g_array_set_clear_func(listing.rows, free_row);
+    listing.filter.now_ms = engine_now_ms(engine);
+    listing.filter.statuses = (filter->statuses ? filter->statuses : ALL_INSTANCES) & ALL_INSTANCES;
+    take_census(engine, gather, &listing);
+    keep_first(&listing);
+    int rc = engine->options.store->list(engine->options.store, &listing.filter, merge, &listing, error);
+    if (rc == 0) merge(&listing, NULL);
+    g_array_unref(listing.rows);
+    return rc;
+}
+
+struct tally {
+    struct catalog *catalog;
+    GHashTable *live; /* Counts, by version. */
+};
+
+static void add_live(void *context, struct bytes process, uint32_t number, uint64_t live) {
+    struct tally *tally = context;
+    struct version *version = catalog_version(tally->catalog, process, number);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): how GLib holds numbers. */
+    g_hash_table_insert(tally->live, version,
+                        GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(tally->live, version)) + live));
+}
+
+static void add_row(void *tally, const struct row *row) {
+    add_live(tally, path_process(row->path), row->version, 1);
+}
+
+static int compare_versions(const void *left, const void *right) {
+    const struct version *a = *(struct version *const *)left, *b = *(struct version *const *)right;
+    int order = bytes_compare(a->process->name, b->process->name);
+    return order ? order : (a->number > b->number) - (a->number < b->number);
+}
+
+static void pack_version(struct buffer *out, const struct version *version, uint64_t live) {
+    bool automatic = version->traits & TRAIT_UPGRADE_AUTO;
+    pack_map(out, 6 + automatic);
+    pack_text(out, "process");
+    pack_string(out, version->process->name);
+    pack_text(out, "version");
+    pack_uint32(out, version->number);
+    pack_text(out, "current");
+    pack_flag(out, version == version->process->current);
+    pack_text(out, "deployed");
+    pack_double(out, (double)version->deployed_ms / 1000);
+    pack_text(out, "file");
+    pack_text(out, version->file);
+    pack_text(out, "live");
+    pack_uint64(out, live);
+    if (automatic) pack_text(out, "auto");
+    if (automatic) pack_true(out);
+}
+
+int engine_versions(struct engine *engine, struct bytes name, struct buffer *out, struct error *error) {
+    struct catalog *catalog = &engine->catalog;
+    if (name.size && !catalog_version(catalog, name, 0)) return catalog_missing(name, 0, error);
+    struct tally tally = {catalog, g_hash_table_new(NULL, NULL)};
+    GPtrArray *versions = g_ptr_array_new();
+    take_census(engine, add_row, &tally);
+    int rc = engine->options.store->count(engine->options.store, add_live, &tally, error);
+    for (size_t i = 0; i < CATALOG_BUCKETS; i++) {
+        for (struct process *process = catalog->buckets[i]; process; process = process->next) {
+            if (name.size && !bytes_equal(name, process->name)) continue;
+            for (struct version *version = process->newest; version; version = version->older)
+                g_ptr_array_add(versions, version);
+        }
+    }
+    g_ptr_array_sort(versions, compare_versions);
+    if (rc == 0) pack_array(out, versions->len);
+    for (guint i = 0; rc == 0 && i < versions->len; i++)
+        pack_version(out, versions->pdata[i],
+                     GPOINTER_TO_SIZE(g_hash_table_lookup(tally.live, versions->pdata[i])));
+    g_ptr_array_unref(versions);
+    g_hash_table_unref(tally.live);
+    return rc;
+}

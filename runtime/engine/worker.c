@@ -1,0 +1,224 @@
+/* A worker runs steps in short batches, and takes the lock between them to trade with the rest. */
+#include "engine/parts.h"
+#include "store/row.h"
+
+enum { BATCH_STEPS = 512, SPINS = 1500, MOST_UNSEALED_BYTES = 32 << 20 };
+
+void worker_rouse(struct worker *worker) {
+    atomic_store_explicit(&worker->called, true, memory_order_relaxed);
+    if (worker->idle) pthread_cond_signal(&worker->wake);
+    worker->idle = false;
+}
+
+struct worker *worker_for(const struct engine *engine, struct bytes path, size_t scope) {
+    return &engine->workers[envelope_partition(path, scope) % engine->options.workers];
+}
+
+void worker_post(struct engine *engine, struct envelope *envelope) {
+    envelope->scope = (uint32_t)path_descend(envelope->to, 0);
+    struct worker *worker = worker_for(engine, envelope->to, envelope->scope);
+    envelope_pack(&worker->inbox, envelope);
+    worker_rouse(worker);
+}
+
+static bool is_far_ahead(const struct core *core) {
+    return core->unsealed_bytes + core->outputs.size > MOST_UNSEALED_BYTES;
+}
+
+/* All at once, so that no answer to one of these messages can overtake another of them. */
+static void hand_over_messages(struct worker *worker) {
+    struct engine *engine = worker->engine;
+    EACH_WORKER(other, engine) {
+        struct buffer *outbox = &worker->core.outboxes[other - engine->workers];
+        if (outbox->size == 0) continue;
+        /* Sent before the cut, and taken after it. */
+        if (worker->sealed != engine->cut) buffer_add(&engine->transit, buffer_bytes(outbox));
+        buffer_add(&other->inbox, buffer_bytes(outbox));
+        buffer_recycle(outbox);
+        worker_rouse(other);
+    }
+    worker->core.posted = false;
+}
+
+static void publish(struct worker *worker, bool busy) {
+    struct engine *engine = worker->engine;
+    struct core *core = &worker->core;
+    bool calls_keeper = core->loads.size || core->dormant_ms < engine->next_wake_ms;
+    if (core->posted) hand_over_messages(worker);
+    buffer_add(&engine->loads, buffer_bytes(&core->loads));
+    buffer_recycle(&core->loads);
+    if (core->dormant_ms < engine->rewind_ms) engine->rewind_ms = core->dormant_ms;
+    if (core->dormant_ms < engine->next_wake_ms) engine->next_wake_ms = core->dormant_ms;
+    core->dormant_ms = NEVER_MS;
+    calls_keeper |= worker->counts.ready > core->counts.ready && engine->next_wake_ms != NEVER_MS &&
+                    keeper_has_work(engine);
+    worker->counts = core->counts;
+    worker->next_ms = heap_next_ms(&core->timers);
+    worker->loading = core->shelved[SHELF_LOADING] || core->queue;
+    worker->dirty = core_is_dirty(core);
+    worker->crowded = core_wants_eviction(core);
+    worker->urgent = core->outputs.size || is_far_ahead(core) ||
+                     (worker->dirty && worker->crowded && !busy && engine->options.virtual_time);
+    if (worker->dirty) engine->wake_exact = false;
+    if (worker->dirty && engine->commit_due_ms == NEVER_MS && worker->sealed == engine->cut) {
+        engine->commit_due_ms = clock_real_ms() + COMMIT_DELAY_MS;
+        calls_keeper |= !worker->urgent;
+    }
+    if (calls_keeper) pthread_cond_signal(&engine->keeper_wake);
+}
+
+static void seal(struct worker *worker) {
+    struct engine *engine = worker->engine;
+    struct core *core = &worker->core;
+    uint64_t number = engine->cut;
+    pthread_mutex_unlock(&engine->lock);
+    core_seal(core, number, &worker->rows, &worker->transit);
+    struct buffer outputs = worker->outputs;
+    worker->outputs = core->outputs;
+    core->outputs = outputs;
+    pthread_mutex_lock(&engine->lock);
+    worker->sealed = number;
+    worker->dirty = worker->urgent = false;
+    if (--engine->unsealed == 0) pthread_cond_signal(&engine->keeper_wake);
+}
+
+static void take_census(struct worker *worker) {
+    struct engine *engine = worker->engine;
+    const struct census *census = worker->census;
+    pthread_mutex_unlock(&engine->lock);
+    core_census(&worker->core, census->visit, census->context);
+    pthread_mutex_lock(&engine->lock);
+    worker->census = NULL;
+    pthread_cond_broadcast(&engine->settled);
+}
+
+/* What a worker takes with it when it lets go of the lock, and keeps between batches. */
+struct shift {
+    struct buffer inbox, loaded;
+    uint64_t committed, evicted, changes;
+    bool forced_patrol, busy, sent;
+    int64_t patrol_ms; /* In real time. */
+};
+
+static void swap(struct buffer *a, struct buffer *b) {
+    struct buffer first = *a;
+    *a = *b;
+    *b = first;
+}
+
+static bool run_steps(struct worker *worker) {
+    struct engine *engine = worker->engine;
+    struct core *core = &worker->core;
+    int64_t began_ms = clock_coarse_ms();
+    for (unsigned i = 0; i < BATCH_STEPS && !is_far_ahead(core) && !core->failure.code; i++) {
+        if (!core_work(core)) return false;
+        if (atomic_load_explicit(&engine->cut, memory_order_relaxed) != worker->sealed ||
+            clock_coarse_ms() != began_ms)
+            break;
+    }
+    core_route(core);
+    return true;
+}
+
+/* Gives whether anything happened. */
+static bool work(struct worker *worker, struct shift *shift) {
+    struct core *core = &worker->core;
+    uint64_t steps = core->counts.steps;
+    bool happened = shift->busy || shift->inbox.size || shift->loaded.size;
+    core->now_ms = engine_now_ms(worker->engine);
+    struct bytes loaded = buffer_bytes(&shift->loaded);
+    for (struct row row; row_unpack(&loaded, &row);)
+        core_loaded(core, row.path, row.scope, row.change == ROW_DELETE ? NULL : &row);
+    core_receive(core, buffer_bytes(&shift->inbox), false);
+    buffer_recycle(&shift->loaded);
+    buffer_recycle(&shift->inbox);
+    if (core->counts.suspects) {
+        int64_t real_ms = clock_real_ms();
+        if (shift->patrol_ms > real_ms + CORE_PATROL_MS) shift->patrol_ms = real_ms + CORE_PATROL_MS;
+        if (shift->forced_patrol || shift->patrol_ms <= real_ms) {
+            core_route(core);
+            happened |= core_patrol(core, shift->forced_patrol, shift->changes);
+            shift->patrol_ms = NEVER_MS;
+        }
+    }
+    shift->busy = run_steps(worker);
+    if (shift->committed != shift->evicted || !shift->busy)
+        core_evict(core, shift->evicted = shift->committed);
+    shift->sent = core->posted;
+    return happened || core->counts.steps != steps;
+}
+
+/* An answer from another worker is often a few microseconds away, which is less than a sleep costs. */
+static void spin(struct worker *worker) {
+    pthread_mutex_unlock(&worker->engine->lock);
+    for (unsigned i = 0; i < SPINS && !atomic_load_explicit(&worker->called, memory_order_relaxed); i++) {
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#endif
+    }
+    pthread_mutex_lock(&worker->engine->lock);
+}
+
+static void rest(struct worker *worker, struct shift *shift) {
+    struct engine *engine = worker->engine;
+    bool held = is_far_ahead(&worker->core) || engine->failure.code;
+    int64_t until_ms = engine->options.virtual_time || held ? NEVER_MS : worker->next_ms;
+    if (worker->counts.suspects && !held) {
+        if (shift->patrol_ms == NEVER_MS) shift->patrol_ms = clock_real_ms() + CORE_PATROL_MS;
+        if (shift->patrol_ms < until_ms) until_ms = shift->patrol_ms;
+    }
+    worker->idle = true;
+    settle_notify(engine);
+    clock_wait(engine, &worker->wake, until_ms);
+    worker->idle = false;
+    worker->called = true;
+}
+
+static void begin_shift(struct worker *worker, struct shift *shift) {
+    struct engine *engine = worker->engine;
+    atomic_store_explicit(&worker->called, false, memory_order_relaxed);
+    swap(&worker->inbox, &shift->inbox);
+    swap(&worker->loaded, &shift->loaded);
+    shift->committed = engine->committed;
+    shift->forced_patrol = worker->patrol_due;
+    worker->patrol_due = false;
+    shift->changes = 0;
+    EACH_WORKER(other, engine) shift->changes += other->counts.steps + other->counts.holds;
+}
+
+void *worker_main(void *context) {
+    struct worker *worker = context;
+    struct engine *engine = worker->engine;
+    struct core *core = &worker->core;
+    struct shift shift = {.busy = true, .patrol_ms = NEVER_MS};
+    core_start(core);
+    crash_watch(worker);
+    pthread_mutex_lock(&engine->lock);
+    while (!engine->stopping) {
+        if (core->failure.code && !engine->failure.code) keeper_fail(engine, &core->failure);
+        publish(worker, shift.busy);
+        cut_consider(engine);
+        if (worker->census) {
+            take_census(worker);
+        } else if (worker->sealed != engine->cut && !engine->failure.code) {
+            seal(worker);
+        } else if ((shift.busy || worker->called) && !is_far_ahead(core) && !engine->failure.code) {
+            begin_shift(worker, &shift);
+            pthread_mutex_unlock(&engine->lock);
+            bool happened = work(worker, &shift);
+            pthread_mutex_lock(&engine->lock);
+            if (happened) engine->patrolled = false;
+        } else if (shift.sent) {
+            shift.sent = false;
+            spin(worker);
+        } else if (!engine->stopping) {
+            rest(worker, &shift);
+        }
+    }
+    pthread_mutex_unlock(&engine->lock);
+    crash_unwatch();
+    core_close(core);
+    buffer_free(&shift.inbox);
+    buffer_free(&shift.loaded);
+    return NULL;
+}
