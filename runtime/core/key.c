@@ -40,8 +40,7 @@ static void on_ask(struct core *core, struct instance *key, struct message *mess
     }
     if (key->presence == PRESENCE_ABSENT) begin(core, key, message);
     if (!bytes_equal(message_name(item_find(key, LIST_KEPT, ID_INPUT)), message_name(message))) {
-        post_refusal(core, NULL, message, STEMMA_REFUSED,
-                     "this idempotency key has been used for another request");
+        post_refusal(core, NULL, message, STEMMA_REFUSED, ERROR_KEY_REUSED);
         return;
     }
     message->item.flags |= MESSAGE_WATCHES;

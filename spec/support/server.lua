@@ -148,7 +148,8 @@ function server.start(options)
   local self = setmetatable({ options = options, folder = folder, data = data }, Server)
   local started, trouble = pcall(self.start, self)
   if started then return self end
-  local _ <close>, _ <close> = folder, self.job
+  local _ <close> = folder
+  local _ <close> = self.job
   error(trouble, 0)
 end
 
