@@ -46,7 +46,8 @@ function Terminal:type(keys, text)
 end
 
 function Terminal:__close()
-  local _ <close>, _ <close> = self.folder, self.keys
+  local _ <close> = self.folder
+  local _ <close> = self.keys
   if io.type(self.job.pipe) ~= "file" then return end
   os.execute("kill " .. self.job.pid) -- `timeout` passes this on, as it could not a SIGKILL.
   self.job:wait()
