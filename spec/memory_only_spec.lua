@@ -119,14 +119,16 @@ modes.describe_uncrashed("a memory-only instance", function(deploy)
     assert.are.same({ "/cache:root lost" }, node:state("/main:peer"))
   end)
 
-  it("is lost to those who await or call it", function()
+  it("is lost to those who await it, and has ended for those who call it", function()
     local node = deploy(CACHE .. [[
       function main:run(to) return self:await(to or self:spawn("cache")) end
     ]])
     node:start("/cache")
     local waiters = { node:start("/main:future"), node:start("/main:path", "/cache"), node:ask("/cache", "hold") }
     node:restart()
-    for _, path in ipairs(waiters) do assert.are.equal("lost", node:error_of("result", path).code, path) end
+    for i, code in ipairs { "lost", "lost", "ended" } do
+      assert.are.equal(code, node:error_of("result", waiters[i]).code)
+    end
   end)
 
   it("does not hold up its parent's end after a restart", function()

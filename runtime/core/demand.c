@@ -75,8 +75,7 @@ enum demand demand_create(struct core *core, struct instance *parent, struct pla
     return DEMAND_CREATED;
 }
 
-bool demand_stops(struct core *core, struct instance *parent, struct place *place, bool missing,
-                  struct message *message) {
+bool demand_stops(struct core *core, struct instance *parent, struct place *place, struct message *message) {
     struct message *gate = item_find(parent, LIST_TIES, gate_id(place));
     if (!gate || (message->from && path_within(place_path(message->from), place_path(place)))) return false;
     switch (message->item.kind) {
@@ -84,14 +83,14 @@ bool demand_stops(struct core *core, struct instance *parent, struct place *plac
     case MESSAGE_SEND:
     case MESSAGE_CONVERSE: break;
     case MESSAGE_AWAIT:
-        if (missing) break;
+        if (!place->child) break;
         return false;
     case MESSAGE_WITHDRAW:
         if (!deliver_withdraw_from(core, parent, LIST_GATED, message)) return false;
         message_free(&core->places, message);
         return true;
     case MESSAGE_PROBE:
-        if (!missing) return false;
+        if (place->child) return false;
         probe_answer(core, NULL, parent, message);
         return true;
     default: return false;

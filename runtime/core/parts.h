@@ -73,8 +73,7 @@ enum demand { DEMAND_NONE, DEMAND_CREATED, DEMAND_TAKEN };
 enum demand demand_create(struct core *core, struct instance *parent, struct place *place,
                           struct message *message);
 /* True, taking the message, if it has to wait for the hook that was asked about `place`. */
-bool demand_stops(struct core *core, struct instance *parent, struct place *place, bool missing,
-                  struct message *message);
+bool demand_stops(struct core *core, struct instance *parent, struct place *place, struct message *message);
 void demand_open_gate(struct core *core, struct instance *parent, const struct place *place);
 
 /* key.c: idempotency keys. */

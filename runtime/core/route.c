@@ -61,6 +61,8 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
     }
     /* A memory-only child has just ended, and its parent has yet to hear. */
     bool ended = !is_root && (parent ? place->child != NULL : creates(message));
+    /* Or the parent has ended while the message waited for its hook. */
+    ended |= parent && !is_live(parent) && message->item.extent >= path_depth(place_path(place));
     bool barred = parent && deliver_is_barred(instance_private_size(parent), message);
     if (creates(message) && !message->to_incarnation && !ended && !barred && (is_root || is_live(parent))) {
         enum demand demand = demand_create(core, parent, place, message);
@@ -76,6 +78,7 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
 /* Gives the instance to go on below, or NULL if it has taken the message. */
 static struct instance *descend(struct core *core, struct instance *parent, struct place *place,
                                 struct message *message) {
+    if (core->gates && is_live(parent) && demand_stops(core, parent, place, message)) return NULL;
     struct instance *instance = instance_at(place, message->scope);
     if (!instance && may_be_stored_below(parent)) instance = begin_load(core, place, message->scope, parent);
     if (instance && instance->presence == PRESENCE_LOADING) {
@@ -88,7 +91,6 @@ static struct instance *descend(struct core *core, struct instance *parent, stru
         ledger_restart(core, instance, false);
     }
     bool missing = !instance || instance->presence == PRESENCE_ABSENT;
-    if (core->gates && is_live(parent) && demand_stops(core, parent, place, missing, message)) return NULL;
     if (missing && !pass_gap(core, parent, place, message)) return NULL;
     instance = instance_at(place, message->scope);
     if (instance->presence == PRESENCE_FORWARD) {

@@ -101,7 +101,7 @@ local function open(mode, source, limits)
   kit:deploy { ["cast.lua"] = CAST }
   kit:start("/trace")
   if source then kit:deploy { ["script.lua"] = PRELUDE .. source } end
-  return setmetatable({ kit = kit, crashes = mode.crashes }, { __index = method })
+  return setmetatable({ kit = kit, crashes = mode.crashes or false }, { __index = method })
 end
 
 ---@alias spec.Deploy fun(source: string?, limits: table?): spec.Node
