@@ -21,7 +21,7 @@ describe("a backup #threads", function()
     calls:write(calls:format("POST /v1/call/account:from/forward", transfer):rep(300))
     assert.matches("bytes to " .. copy, bank:run { "backup", copy }.out, 1, true)
     for count = 2, 301 do assert.are.equal(count, calls:read().value) end
-    assert.are.same({ "stemma.db" }, { table.unpack(files.list(copy, ""), 3) })
+    assert.are.same({ "stemma.db" }, { shell.run({ "ls", copy }).out:match("^(.*)\n$") })
 
     local restored <close> = server.start { data = copy }
     local next_transfer = restored:ask("POST /v1/call/account:from/forward", transfer)

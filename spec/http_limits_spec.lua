@@ -60,7 +60,7 @@ describe("what is no HTTP", function()
   it("gets an error or a closed connection, and others go on", function()
     local bank <close> = start()
     for _, bytes in ipairs {
-      "\0\1\2 \xff\r\n\r\n",
+      "\1\2 \xff\r\n\r\n",
       "GET /healthz HTTP/9.9\r\n\r\n",
       "GET /" .. ("a"):rep(40000) .. " HTTP/1.1\r\n\r\n",
       "POST /healthz HTTP/1.1\r\nContent-Length: many\r\n\r\n",

@@ -76,13 +76,12 @@ int serve_file_evaluate(const char *name, struct buffer *out, struct error *erro
     lua_pushcfunction(L, evaluate);
     lua_pushlightuserdata(L, &evaluation);
     int status = lua_pcall(L, 1, 0, 0), rc = 0;
-    bool is_ours = status != LUA_OK && lua_istable(L, -1);
     evaluation.bytes = 0;
-    if (is_ours) lua_getfield(L, -1, "message");
-    if (status == LUA_ERRMEM || is_ours)
-        rc = error_set(error, STEMMA_BAD_VALUE, "%s: %s", name, lua_tostring(L, -1));
-    else if (status != LUA_OK)
+    if (status != LUA_OK) {
+        if (lua_istable(L, -1)) lua_getfield(L, -1, "message");
         rc = error_set(error, STEMMA_BAD_VALUE, "%s", lua_tostring(L, -1));
+        if (!strstr(error->message, name)) error_prefix(error, "%s", name);
+    }
     lua_close(L);
     return rc;
 }
