@@ -4,8 +4,8 @@ local modes = require "spec.support.modes"
 local shell = require "spec.support.shell"
 local stemma = require "stemma"
 
-modes.describe("a stream of messages", function(deploy)
-  it("neither starves renew nor loses a message or a parked handler to it", function()
+local function stream(deploy, count)
+  it("of " .. count .. " neither starves renew nor loses a message or a parked handler to it", function()
     local node = deploy [[
       function main:init() self.state.items, self.state.rounds = {}, 0 end
       function main:run()
@@ -21,17 +21,20 @@ modes.describe("a stream of messages", function(deploy)
       end
       function main.on:open() self.state.open = true end
       local sender = stemma.process("sender")
-      function sender:run() for i = 1, 1000 do self:send("/main", "add", i) end end
+      function sender:run(count) for i = 1, count do self:send("/main", "add", i) end end
     ]]
     local parked = node:ask(node:start("/main"), "park")
-    node:result(node:start("sender"))
+    node:result(node:start("sender", count))
     node:restart()
     node:send("/main", "open")
-    assert.are.equal(1000, node:result(parked))
-    assert.are.same(modes.sequence(1000), node:state("/main").items)
-    assert.is_true(node:state("/main").rounds >= 500)
+    assert.are.equal(count, node:result(parked))
+    assert.are.same(modes.sequence(count), node:state("/main").items)
+    assert.are.equal(count, node:state("/main").rounds)
   end)
-end)
+end
+
+modes.describe_once("a stream", function(deploy) stream(deploy, 1000) end)
+modes.describe("a stream", function(deploy) stream(deploy, 50) end)
 
 modes.describe("undos that wait", function(deploy)
   it("run to their end, once each, through a second cancel and a crash", function()
@@ -68,7 +71,7 @@ modes.describe("terminate, while children are being spawned,", function(deploy)
       function ship:run()
         self:spawn("label:1", nil, { place = "anywhere" })
         self:sleep(0.5)
-        for i = 2, 200 do
+        for i = 2, math.maxinteger do
           self:spawn("label:" .. i, nil, { place = "anywhere" })
           if i == 20 then self:terminate(self.parent) end
           self:sleep(0)

@@ -7,12 +7,12 @@ local edit = files.edit
 local ORDER = [[
   function main:run()
     self.state.price = 5
-    note(self, "reserved")
+    self:call("/trace", "note", "reserved")
     self:wait(function() return self.state.paid end)
     return { "old", self.state.price, self.version }
   end
   function main.on:pay() self.state.paid = true end
-  function main.on:version() return self.version end
+  function main.query:version() return self.version end
 ]]
 local FIXED = edit(ORDER, '"old"', '"new"')
 
@@ -78,9 +78,9 @@ modes.describe("an upgrade of an instance that waits", function(deploy)
   end)
 
   for what, line in pairs {
-    ["sends another payload"] = 'note(self, "held")',
+    ["sends another payload"] = 'self:call("/trace", "note", "held")',
     ["calls another path"] = 'self:call("/trace:2", "note", "reserved")',
-    ["does something more"] = 'self:send("/trace", "note", 1) note(self, "reserved")',
+    ["does something more"] = 'self:send("/trace", "note", 1) self:call("/trace", "note", "reserved")',
     ["waits in another way"] = "self:sleep(1)",
     ["raises"] = 'error("a new bug")',
     ["never ends"] = "while true do end",
@@ -88,7 +88,7 @@ modes.describe("an upgrade of an instance that waits", function(deploy)
     it("leaves it, with the step, file and line, if the new code " .. what, function()
       local node = deploy(ORDER, { step_time = "20ms" })
       node:start("/main")
-      node:script(edit(FIXED, 'note(self, "reserved")', line))
+      node:script(edit(FIXED, 'self:call("/trace", "note", "reserved")', line))
       assert_stays(node, "step %d", "script%.lua:3")
       node:send("/main", "pay")
       assert.are.same({ "old", 5, 1 }, node:result("/main"))
@@ -232,10 +232,10 @@ modes.describe("an upgrade", function(deploy)
     local node = started(deploy, ORDER, FIXED)
     node:script(FIXED .. "-- third")
     assert_moves(node, { to = 2 })
-    assert.are.equal(2, node:call("/main", "version"))
+    assert.are.equal(2, node:query("/main", "version"))
     node:rollback("main", 1)
     assert_moves(node)
-    assert.are.equal(1, node:call("/main", "version"))
+    assert.are.equal(1, node:query("/main", "version"))
   end)
 
   it("answers not_found for an unknown process or version", function()

@@ -37,8 +37,8 @@ describe("the orders example", function()
   it("delivers the parcels under way as before, and later ones by the new version", function()
     node:start("/main")
     node:advance("6s")
-    node:restart { downtime = "1m" }
     node:deploy { ["ship.lua"] = by_drone() }
+    node:restart { downtime = "1m" }
     assert.are.same({ delivered = { van = 3, drone = 7 }, failed = { unpaid = 2 } }, node:result("/main"))
   end)
 

@@ -148,11 +148,16 @@ static void fail_with_undos(struct core *core, struct instance *instance, struct
     task_unwind(core, instance, task);
 }
 
-static void renew(struct core *core, struct instance *instance, struct step *step) {
+/* The new round begins before any mail, as the first did, unless rounds that never wait could starve it. */
+static void renew(struct core *core, struct instance *instance, struct step *step, bool has_waited) {
     struct message *again = step->endings[STEP_RENEW];
     step->endings[STEP_RENEW] = NULL;
     again->item.kind = MESSAGE_RUN;
-    deliver_mail(core, instance, again);
+    if (has_waited) {
+        item_add(core, instance, LIST_URGENT, &again->item);
+    } else {
+        deliver_mail(core, instance, again);
+    }
     if (step->durable) journal_consider(core, instance, JOURNAL_KEPT_ENTRIES);
 }
 
@@ -184,7 +189,7 @@ static void finish(struct core *core, struct instance *instance, struct step *st
     if (!ok && (kind <= TASK_RUN || (step->outcome == STEP_BUGGY && !step->durable))) {
         ending_begin(core, instance, STATUS_FAILED, value);
     } else if (kind == TASK_RUN && step->endings[STEP_RENEW]) {
-        if (!instance->phase) renew(core, instance, step);
+        if (!instance->phase) renew(core, instance, step, step->in.kind != STEP_RUN);
     } else if (kind == TASK_RUN) {
         ending_begin(core, instance, STATUS_COMPLETED, value);
     }
