@@ -9,6 +9,6 @@ typedef int composite(struct node *node, const struct arguments *arguments, stru
 
 composite deploy_files, deploy_versions, deploy_rollback;
 composite survey_list, survey_tree, survey_faults, survey_logs;
-composite why_explain, upgrade_instances, tokens_manage, backup_store;
+composite why_explain, watch_changes, upgrade_instances, tokens_manage, backup_store;
 
 #endif

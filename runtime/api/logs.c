@@ -78,14 +78,22 @@ static const struct log_entry *wanted(const struct logs *logs, uint64_t sequence
                                       const struct logs_filter *filter) {
     const struct log_entry *entry = logs->ring[sequence % LOGS_ENTRIES];
     struct bytes path = {entry->data, entry->path_size};
-    return entry->level >= filter->level && path_within(path, filter->top) ? entry : NULL;
+    bool grave = entry->level >= filter->level || (filter->all_of_top && path.size == filter->top.size);
+    return grave && path_within(path, filter->top) ? entry : NULL;
+}
+
+struct logs_span logs_span(struct logs *logs) {
+    pthread_mutex_lock(&logs->lock);
+    struct logs_span span = {logs->first, logs->next};
+    pthread_mutex_unlock(&logs->lock);
+    return span;
 }
 
 void logs_read(struct logs *logs, const struct logs_filter *filter, struct buffer *out) {
     pthread_mutex_lock(&logs->lock);
     uint64_t at = logs->next;
-    if (filter->follows)
-        at = filter->after < logs->first ? logs->first : filter->after + 1;
+    if (filter->follows) /* A number that is yet to come is from before a restart. */
+        at = filter->after < logs->first || filter->after >= logs->next ? logs->first : filter->after + 1;
     else
         for (size_t found = 0; at > logs->first && found < filter->limit;)
             found += wanted(logs, --at, filter) != NULL;

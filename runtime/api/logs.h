@@ -22,6 +22,7 @@ struct logs {
 struct logs_filter {
     struct bytes top;
     enum log_level level; /* And above. */
+    bool all_of_top;      /* That level is only for those below the top. */
     bool follows;         /* The first `limit` beyond `after`; otherwise the last `limit`. */
     uint64_t after;
     size_t limit;
@@ -31,6 +32,11 @@ void logs_open(struct logs *logs);
 void logs_close(struct logs *logs);
 /* Also leaves the packed entry in `packed`, which it empties first. */
 void logs_add(struct logs *logs, const struct notice *notice, struct buffer *packed);
+/* The sequence numbers of the oldest entry, and of the next. */
+struct logs_span {
+    uint64_t first, next;
+};
+struct logs_span logs_span(struct logs *logs);
 /* Appends a list, oldest first. */
 void logs_read(struct logs *logs, const struct logs_filter *filter, struct buffer *out);
 

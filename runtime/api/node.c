@@ -5,8 +5,9 @@
 
 void node_log(struct node *node, const struct notice *notice) {
     struct buffer entry = {0};
-    logs_add(&node->logs, notice, &entry);
-    if (node->listener.hear) node->listener.hear(node->listener.context, notice, buffer_bytes(&entry));
+    bool is_change = notice->kind == NOTICE_CHANGE;
+    logs_add(is_change ? &node->changes : &node->logs, notice, &entry);
+    if (node->listener.hear && !is_change) node->listener.hear(node->listener.context, notice, buffer_bytes(&entry));
     buffer_free(&entry);
 }
 
@@ -72,6 +73,8 @@ int node_open(const struct settings *settings, const struct behaviour *behaviour
     pthread_mutex_init(&node->lock, NULL);
     for (size_t i = 0; i < COUNT_OF(node->key_locks); i++) pthread_mutex_init(&node->key_locks[i], NULL);
     logs_open(&node->logs);
+    logs_open(&node->changes);
+    watchlist_open(&node->watchlist);
     int rc = open_engine(node, error);
     if (rc) node_close(node);
     *opened = rc ? NULL : node;
@@ -97,6 +100,8 @@ void node_close(struct node *node) {
     if (node->engine) close_engine(node, true);
     close_store(node);
     logs_close(&node->logs);
+    logs_close(&node->changes);
+    watchlist_close(&node->watchlist);
     tokens_close(node->tokens);
     for (size_t i = 0; i < COUNT_OF(node->key_locks); i++) pthread_mutex_destroy(&node->key_locks[i]);
     pthread_mutex_destroy(&node->lock);

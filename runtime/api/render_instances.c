@@ -24,16 +24,39 @@ void render_faults(struct buffer *out, const msgpack_object *answer) {
     render_add_table(out, answer, "PATH\tID\tTIME\tMESSAGE\tERROR", "no faults", add_fault);
 }
 
-static void add_step(struct buffer *out, const msgpack_object *row) {
-    text_field(out, row, "step");
-    add_time(out, "\t", row, "time");
-    add_field(out, "\t", row, "kind");
+/* What began a step and, after `between`, how it ended. */
+static void add_course(struct buffer *out, const msgpack_object *row, const char *between) {
+    text_field(out, row, "kind");
     add_field(out, " ", row, "name");
     add_brief(out, " ", row, "payload");
     add_cause(out, " ", tree_get(row, "error"));
     add_field(out, " from ", row, "sender");
-    add_field(out, "\t", row, "outcome");
+    add_field(out, between, row, "outcome");
     add_cause(out, ", ", tree_get(row, "failure"));
+}
+
+static void add_step(struct buffer *out, const msgpack_object *row) {
+    text_field(out, row, "step");
+    add_time(out, "\t", row, "time");
+    add(out, "\t");
+    add_course(out, row, "\t");
+}
+
+void render_watch(struct buffer *out, const msgpack_object *answer) {
+    msgpack_object_array changes = answer_list(answer);
+    for (uint32_t i = 0; i < changes.size; i++) {
+        const msgpack_object *change = &changes.ptr[i], *step = tree_get(change, "step");
+        add_time(out, "", change, "time");
+        add_field(out, " ", change, "path");
+        add_field(out, " v", change, "version");
+        add_field(out, " ", change, "status");
+        add_field(out, " ", change, "note");
+        add_field(out, " step ", step, "step");
+        add(out, step ? ": " : "");
+        add_course(out, step, " → ");
+        add(out, "\n");
+    }
+    if (changes.size == 0) add(out, "no changes\n");
 }
 
 void render_history(struct buffer *out, const msgpack_object *answer) {

@@ -7,6 +7,8 @@
 enum notice_kind {
     NOTICE_LOG,     /* From self:log or print, or a bug in a handler. */
     NOTICE_STALLED, /* The text is the bug, with file and line. */
+    /* Of what is on the watchlist: the text is a new status, or at LOG_DEBUG the fields are a step. */
+    NOTICE_CHANGE,
 };
 
 enum log_level { LOG_DEBUG, LOG_INFO, LOG_WARN, LOG_ERROR };
