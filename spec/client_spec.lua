@@ -5,13 +5,13 @@ local program = require "spec.support.program"
 local servers = require "spec.support.server"
 local shell = require "spec.support.shell"
 local stemma = require "stemma"
+local transcript = require "spec.support.transcript"
 
 local server
 
-local function serve() server = servers.start { program.SHOP } end
+local function serve() server = servers.start { path = program.SHOP } end
 local function stop() local _ <close> = server end
 local function env() return { "STEMMA_URL=" .. server.url, "STEMMA_TOKEN=" .. server.token } end
-local function connect() return client.connect(server.url, server.token) end
 
 local function raised(fn, ...)
   local ok, err = pcall(fn, ...)
@@ -19,19 +19,14 @@ local function raised(fn, ...)
   return err
 end
 
-local function run(words)
-  words.env = words.env or env()
-  return program.run(words)
-end
-
 local function output(words)
-  local done = run(words)
+  local done = server:run(words)
   assert.are.same({ 0, "" }, { done.status, done.err })
   return done.out
 end
 
 local function fails(text, words)
-  local done = run(words)
+  local done = server:run(words)
   assert.matches(text, done.err, 1, true)
   assert.are.same({ 1, "" }, { done.status, done.out })
 end
@@ -46,7 +41,7 @@ describe("stemma.client #threads", function()
   after_each(stop)
 
   it("carries values, paths and errors whole", function()
-    local node <close> = connect()
+    local node <close> = server:client()
     local path = "/" .. stemma.path("account", "a/b é?&=+%")
     local value = { math.mininteger, 1.0, "\255\0", stemma.list(), {}, stemma.null, { [2.5] = true } }
     for _, operation in ipairs { "call", "query" } do
@@ -61,7 +56,7 @@ describe("stemma.client #threads", function()
   end)
 
   it("deploys a file with what it requires, and reads no other", function()
-    local node <close>, folder <close> = connect(), files.scratch()
+    local node <close>, folder <close> = server:client(), files.scratch()
     local app = folder:write("é p/app.lua", 'local p = require("stemma").process("p"); p.run = require "lib.run"')
     folder:write("é p/lib/run.lua", "return function() return 7 end")
     folder:write("é p/broken.lua", "(")
@@ -72,7 +67,7 @@ describe("stemma.client #threads", function()
   end)
 
   it("repeats nothing under an idempotency key, which stays one header", function()
-    local node <close> = connect()
+    local node <close> = server:client()
     for _ = 1, 2 do
       assert.are.equal(5, node:call("/account:a", "deposit", { amount = 5 }, { idempotency_key = "k 1" }))
     end
@@ -81,11 +76,11 @@ describe("stemma.client #threads", function()
   end)
 
   it("tells a request that was never sent from one whose outcome is unknown", function()
-    local node <close> = connect()
+    local node <close> = server:client()
     local after = node:watch("/account:a")[1].sequence
     local job <close> = follow("call", "/account:a", "nap", '"1h"')
     repeat until #node:watch("/account:a", { after = after }) > 0
-    server:kill()
+    server.job:kill()
     assert.matches("^stemma: unknown_outcome: ", select(2, job:wait()))
     assert.are.equal("unavailable", raised(node.send, node, "/account:a", "echo").code)
     local wrong <close> = client.connect("file:///nowhere", "t")
@@ -141,7 +136,7 @@ describe("an operation as a command #threads", function()
 
   it("pages a list", function()
     for _, id in ipairs { "a", "b;", "c" } do output { "call", "/account:" .. id, "echo" } end
-    local first = run { "list", "--limit", "2" }
+    local first = server:run { "list", "--limit", "2" }
     assert.are.equal("PATH         VERSION  STATUS\n/account:a   1        running\n/account:b;  1        running\n", first.out)
     assert.matches("--after '/account:b;'\n", first.err, 1, true)
     assert.matches("^PATH[^/]*/account:c [^/]*$", output { "list", "--limit", "2", "--after", "/account:b;" })
@@ -149,18 +144,17 @@ describe("an operation as a command #threads", function()
   end)
 
   it("upgrades page by page, within its limit #slow", function()
-    local node <close> = connect()
+    local node <close> = server:client()
     local source = [[local stemma = require "stemma"
       local many = stemma.process("many")
       stemma.process("one")
       function many.on:grow(count) for i = 1, count do self:spawn("one:" .. i) end end]]
     node:deploy { ["many.lua"] = source }
     node:call(node:start("/many"), "grow", 5200)
-    node:query("/account:a", "balance", node:call("/account:a", "echo"))
     node:deploy { ["many.lua"] = source .. " -- changed" }
-    local answer = stemma.json.decode(run({ "upgrade", "one", "--limit", "5100", "--json" }).out)
+    local answer = stemma.json.decode(server:run({ "upgrade", "one", "--limit", "5100", "--json" }).out)
     assert.are.same({ 5100, 0 }, { #answer.moved, #answer.stayed })
-    assert.matches("\n100 moved, 0 stayed", run({ "upgrade", "one" }).out)
+    assert.matches("\n100 moved, 0 stayed", server:run({ "upgrade", "one" }).out)
   end)
 
   it("follows the logs, in which a user's text forges no line", function()
@@ -216,15 +210,7 @@ describe("docs/operations.md", function()
   end)
 
   it("has commands that print what it says #slow", function()
-    server = servers.start { "examples/orders" }
-    finally(stop)
-    for block in page:gmatch("```console(\n.-\n)```") do
-      for line, expected in block:gsub("\n%$ ", "\n\0"):gmatch("%z([^\n]*)\n([^%z]*)") do
-        local path = "PATH=" .. shell.STEMMA:match("(.*)/") .. ":" .. os.getenv("PATH")
-        local out = shell.run({ "env", path, env()[1], env()[2], "sh", "-c", line }).out
-        local start = expected:match("^(.*)%.%.%.\n$")
-        assert.are.equal(start or expected, start and out:sub(1, #start) or out)
-      end
-    end
+    local orders <close> = servers.start { path = "examples/orders" }
+    transcript(page, orders, ".")
   end)
 end)

@@ -7,7 +7,8 @@ void node_log(struct node *node, const struct notice *notice) {
     struct buffer entry = {0};
     bool is_change = notice->kind == NOTICE_CHANGE;
     logs_add(is_change ? &node->changes : &node->logs, notice, &entry);
-    if (node->listener.hear && !is_change) node->listener.hear(node->listener.context, notice, buffer_bytes(&entry));
+    if (node->listener.hear && !is_change)
+        node->listener.hear(node->listener.context, notice, buffer_bytes(&entry));
     buffer_free(&entry);
 }
 
@@ -47,6 +48,7 @@ static int open_engine(struct node *node, struct error *error) {
         .verify_replay = settings->verify_replay,
         .seed = settings->seed,
         .folder = folder,
+        .watchlist = &node->watchlist,
         .on_notice = on_notice,
         .on_failure = on_failure,
         .context = node,

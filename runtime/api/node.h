@@ -6,7 +6,6 @@
 #include "api/logs.h"
 #include "api/settings.h"
 #include "api/upgrader.h"
-#include "core/watchlist.h"
 #include "engine/engine.h"
 
 /* Hears each notice, with its packed log entry, on the engine's store thread or another. */
@@ -19,7 +18,7 @@ struct node {
     struct settings settings; /* After a crash, `now_ms` is the virtual clock. */
     const struct behaviour *behaviour;
     struct store *store;
-    struct engine *engine; /* NULL after a crash. */
+    struct engine *engine;     /* NULL after a crash. */
     struct logs logs, changes; /* The second are for `watch`. */
     struct watchlist watchlist;
     struct listener listener;

@@ -12,7 +12,8 @@ static bool has_ended(struct bytes status) {
 }
 
 /* Leaves room for `more` pairs. */
-static void pack_head(struct buffer *out, struct node *node, struct bytes top, uint64_t sequence, size_t more) {
+static void pack_head(struct buffer *out, struct node *node, struct bytes top, uint64_t sequence,
+                      size_t more) {
     pack_map(out, 3 + more);
     answer_put_integer(out, "sequence", (int64_t)sequence);
     pack_text(out, "time");
@@ -20,7 +21,8 @@ static void pack_head(struct buffer *out, struct node *node, struct bytes top, u
     answer_put_text(out, "path", top.size ? top : BYTES("/"));
 }
 
-static void pack_note(struct buffer *out, struct node *node, struct bytes top, uint64_t sequence, const char *note) {
+static void pack_note(struct buffer *out, struct node *node, struct bytes top, uint64_t sequence,
+                      const char *note) {
     pack_head(out, node, top, sequence, 1);
     answer_put_text(out, "note", bytes_of(note));
 }
@@ -38,7 +40,8 @@ static int pack_present(struct buffer *out, struct node *node, struct bytes top,
     struct tree waits;
     int rc = top.size ? operation_ask(node, ASK_WAITS, top, &packed, &waits, error) : STEMMA_NOT_FOUND;
     if (rc == STEMMA_NOT_FOUND)
-        pack_note(out, node, top, sequence, top.size ? "no instance is there yet" : "watching every instance");
+        pack_note(out, node, top, sequence,
+                  top.size ? "no instance is there yet" : "watching every instance");
     if (rc == 0) {
         struct bytes status = answer_text(&waits.root, "status");
         pack_head(out, node, top, sequence, 2 + (size_t)has_ended(status));
@@ -86,8 +89,8 @@ int watch_changes(struct node *node, const struct arguments *arguments, struct b
                   struct error *error) {
     struct bytes top = arguments->path.text;
     int64_t now_ms = engine_now_ms(node->engine);
-    bool was_watched =
-        watchlist_renew(&node->watchlist, top, now_ms, node->settings.virtual_time ? NEVER_MS : now_ms + LEASE_MS);
+    bool was_watched = watchlist_renew(&node->watchlist, top, now_ms,
+                                       node->settings.virtual_time ? NEVER_MS : now_ms + LEASE_MS);
     struct logs_span span = logs_span(&node->changes);
     uint64_t after = (uint64_t)arguments->after.number;
     bool missed = arguments->after.given && (!was_watched || after + 1 < span.first || after >= span.next);

@@ -5,11 +5,13 @@
 #define STEMMA_CORE_CORE_H
 
 #include "core/instance.h"
+#include "core/watchlist.h"
 
 struct core_options {
     unsigned index, workers;
     const struct behaviour *behaviour;
     struct catalog *catalog;
+    struct watchlist *watchlist; /* May be NULL. */
     struct limits limits;
     bool verify_replay;
     uint64_t run; /* Tells this run of the node from the earlier ones. */

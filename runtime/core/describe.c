@@ -91,25 +91,27 @@ static const char *outcome_name(const struct entry *entry) {
     return entry->flags & ENTRY_WAITED ? "waiting" : "returned";
 }
 
-static void history(struct instance *instance, struct buffer *out) {
+void describe_step(const struct entry *entry, struct buffer *out) {
     static const char *const kinds[] = {"init", "run",     "message", "hook", "reply",
                                         "wake", "timeout", "cancel",  "undo", "upgraded"};
+    struct group map = group_open(out);
+    bool is_error = entry->kind == STEP_RAISE || (entry->kind == STEP_REPLY && !(entry->flags & ENTRY_OK));
+    pack_uint64(field(&map, "step"), entry->number);
+    put_time(&map, "time", entry->now_ms);
+    pack_text(field(&map, "kind"), kinds[entry->kind]);
+    pack_uint64(field(&map, "task"), entry->task / ID_KINDS);
+    put_text(&map, "name", entry->name);
+    put_text(&map, "sender", entry->sender);
+    put_value(&map, is_error ? "error" : "payload", entry->payload);
+    pack_text(field(&map, "outcome"), outcome_name(entry));
+    put_value(&map, "failure", entry->failure);
+    close_map(&map);
+}
+
+static void history(struct instance *instance, struct buffer *out) {
     struct group array = group_open(out);
     struct bytes journal = instance->ledger ? buffer_bytes(&instance->ledger->journal) : NO_BYTES;
-    for (struct entry entry; journal_read(&journal, &entry);) {
-        struct group map = group_open(element(&array));
-        bool is_error = entry.kind == STEP_RAISE || (entry.kind == STEP_REPLY && !(entry.flags & ENTRY_OK));
-        pack_uint64(field(&map, "step"), entry.number);
-        put_time(&map, "time", entry.now_ms);
-        pack_text(field(&map, "kind"), kinds[entry.kind]);
-        pack_uint64(field(&map, "task"), entry.task / ID_KINDS);
-        put_text(&map, "name", entry.name);
-        put_text(&map, "sender", entry.sender);
-        put_value(&map, is_error ? "error" : "payload", entry.payload);
-        pack_text(field(&map, "outcome"), outcome_name(&entry));
-        put_value(&map, "failure", entry.failure);
-        close_map(&map);
-    }
+    for (struct entry entry; journal_read(&journal, &entry);) describe_step(&entry, element(&array));
     close_array(&array);
 }
 

@@ -57,8 +57,12 @@ static void close_down(struct core *core, struct instance *instance, enum phase 
 
 static void begin(struct core *core, struct instance *instance) {
     if (instance->phase == PHASE_BACKOFF) outcome_stop_work(core, instance);
-    if (!EXTRA(instance, unwinding)) perform_unstall(core, instance); /* The step that stalled is given up. */
     close_down(core, instance, PHASE_SHIELDS);
+    /* With nothing to wait for, its outcome follows at once. */
+    if (change_is_wanted(core) && instance_status(instance) == STATUS_ENDING &&
+        !instance_has(instance, INSTANCE_RESTARTING) && (instance->children || instance->lists[LIST_TASKS]))
+        change_status(core, instance, STATUS_ENDING);
+    if (!EXTRA(instance, unwinding)) perform_unstall(core, instance); /* The step that stalled is given up. */
     /* What a shield waits for may be suspended below. */
     if (EXTRA(instance, shields)) ending_cascade(core, instance, MESSAGE_RESUME, MESSAGE_KEEP_STALL);
 }
@@ -85,9 +89,9 @@ void ending_terminate(struct core *core, struct instance *instance) {
     if (instance->phase == PHASE_TERMINATING) return;
     outcome_impose(core, instance, STATUS_TERMINATED);
     instance->flags &= ~INSTANCE_RESTARTING;
-    perform_unstall(core, instance);
     outcome_stop_work(core, instance);
     close_down(core, instance, PHASE_TERMINATING);
+    perform_unstall(core, instance);
     ending_cascade(core, instance, MESSAGE_TERMINATE, 0);
 }
 

@@ -82,7 +82,11 @@ enum status instance_status(struct instance *instance) {
 void instance_set(struct core *core, struct instance *instance, uint32_t flags, bool on) {
     uint32_t changed = on ? instance->flags | flags : instance->flags & ~flags;
     if (changed == instance->flags) return;
+    bool shows = change_is_wanted(core) && instance->presence == PRESENCE_LIVE;
+    enum status before = shows ? instance_status(instance) : STATUS_RUNNING;
     instance->flags = changed;
+    if (shows && instance_status(instance) != before)
+        change_status(core, instance, instance_status(instance));
     ledger_note(core, instance);
 }
 

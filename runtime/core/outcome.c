@@ -98,6 +98,7 @@ static int64_t expiry_ms(const struct core *core, const struct instance *instanc
 void outcome_publish(struct core *core, struct instance *instance) {
     const struct message *outcome = outcome_of(instance);
     int64_t expire_ms = expiry_ms(core, instance);
+    if (change_is_wanted(core)) change_status(core, instance, (enum status)outcome->number);
     outcome_stop_work(core, instance);
     tell_everyone(core, instance, outcome);
     bool is_child = instance->parent || path_parent(instance_path(instance)).size;

@@ -92,14 +92,26 @@ static bool survives(const struct instance *instance, const struct step *step, e
     return step->outcome == STEP_WAITING || (kind == TASK_RUN && instance->phase && step->undos);
 }
 
-static void write_down(struct core *core, struct instance *instance, struct step *step) {
-    struct entry *entry = &step->in;
+static void mark_outcome(const struct step *step, struct entry *entry) {
     if (has_raised(step)) {
         entry->flags |= ENTRY_UNDONE;
         entry->failure = buffer_bytes(step->value);
     } else {
         if (step->endings[STEP_FAIL]) entry->failure = message_payload(step->endings[STEP_FAIL]);
         if (step->outcome == STEP_WAITING) entry->flags |= ENTRY_WAITED;
+    }
+}
+
+static void tell_watchers(struct core *core, struct instance *instance, const struct step *step) {
+    struct entry entry = step->in;
+    mark_outcome(step, &entry);
+    change_step(core, instance, entry);
+}
+
+static void write_down(struct core *core, struct instance *instance, struct step *step) {
+    struct entry *entry = &step->in;
+    mark_outcome(step, entry);
+    if (!has_raised(step)) {
         entry->hash = effects_hash(step);
         entry->observed = buffer_bytes(&core->observed);
     }
@@ -124,6 +136,7 @@ static bool run(struct core *core, struct instance *instance, struct step *step,
     }
     if (runs_code && survives(instance, step, kind, task)) step->in.flags |= ENTRY_SURVIVES;
     if (step->durable) write_down(core, instance, step);
+    if (change_is_wanted(core)) tell_watchers(core, instance, step);
     if (!has_raised(step) || !step->durable) instance->next_id = step->next_id;
     instance->steps++;
     instance->now_ms = step->in.now_ms;

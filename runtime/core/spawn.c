@@ -45,6 +45,8 @@ static struct instance *create(struct core *core, struct instance *parent, struc
     instance->started_ms = instance->now_ms = core->now_ms;
     instance->flags |= INSTANCE_UNSTARTED | (durable ? INSTANCE_DURABLE : 0) |
                        (parent_durable ? INSTANCE_PARENT_DURABLE : 0);
+    if (parent) instance->flags |= parent->flags & INSTANCE_SUSPENDED;
+    if (change_is_wanted(core)) change_status(core, instance, instance_status(instance));
     core->counts.memory_only += !durable;
     if (durable || parent_durable || instance->ledger)
         ledger_restart(core, instance, durable || parent_durable);
@@ -90,7 +92,6 @@ void spawn_child(struct core *core, struct instance *parent, struct future *chil
         message->scope = parent->scope;
         struct instance *instance = create(core, parent, version_of(core, message), message);
         instance->private_size = instance_private_size(parent);
-        instance->flags |= parent->flags & INSTANCE_SUSPENDED;
         return;
     }
     struct instance *stub = occupy(core, child->to, parent->scope, parent);

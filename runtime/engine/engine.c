@@ -25,6 +25,7 @@ static void open_workers(struct engine *engine) {
                                                         .workers = options->workers,
                                                         .behaviour = options->behaviour,
                                                         .catalog = &engine->catalog,
+                                                        .watchlist = options->watchlist,
                                                         .limits = options->limits,
                                                         .verify_replay = options->verify_replay,
                                                         .run = engine->run,

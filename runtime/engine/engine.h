@@ -7,6 +7,7 @@
 
 #include "core/behaviour.h"
 #include "core/notice.h"
+#include "core/watchlist.h"
 #include "store/store.h"
 
 struct engine;
@@ -21,8 +22,9 @@ struct engine_options {
     bool virtual_time;
     int64_t start_ms;
     bool verify_replay;
-    uint64_t seed;      /* Of all randomness; 0 for one from the system. */
-    const char *folder; /* Where to note steps that crash the process; NULL for nowhere. */
+    uint64_t seed;               /* Of all randomness; 0 for one from the system. */
+    const char *folder;          /* Where to note steps that crash the process; NULL for nowhere. */
+    struct watchlist *watchlist; /* What to give NOTICE_CHANGE of; may be NULL. Must outlast the engine. */
     void (*on_notice)(void *context, const struct notice *notice);
     /* The store has failed. Every ask, open or later, is answered `unavailable`. */
     void (*on_failure)(void *context, const struct error *error);
