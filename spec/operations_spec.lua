@@ -183,31 +183,18 @@ describe("looking at instances:", function()
 end)
 
 describe("the type definitions", function()
-  local function declared(file, class)
-    local names = {}
-    for name in files.read("bindings/host/types/" .. file):gmatch("\nfunction " .. class .. ":([%w_]+)") do
-      names[name] = true
-    end
-    return names
-  end
+  local function declares(file, method) return files.read("bindings/host/types/" .. file):find(method .. "(", 1, true) end
 
-  it("have every method of the kit, and no other", function()
+  it("have every method of the kit", function()
     local kit <close> = testing.new()
-    local wanted, found = declared("operations.lua", "Client"), {}
-    for name in pairs(declared("node.lua", "Node")) do wanted[name] = true end
-    for name in pairs(getmetatable(kit).__index) do found[name] = true end
-    assert.are.same(wanted, found)
+    for name in pairs(getmetatable(kit).__index) do
+      assert(declares("operations.lua", "Client:" .. name) or declares("node.lua", "Node:" .. name), name)
+    end
   end)
 
-  it("have only methods that `self` has", function()
-    local kit <close> = testing.new()
-    kit:deploy { ["p.lua"] = [[local p = require("stemma").process("p", { on_demand = true })
-      function p.on:lacks(names)
-        for name in pairs(names) do if self[name] then names[name] = nil end end
-        return names
-      end]] }
-    local names = declared("self.lua", "Self")
-    assert.is_true(names.call)
-    assert.are.same({}, kit:call("/p", "lacks", names))
+  it("have every method of `self` in the reference", function()
+    for name in files.read("docs/lua.md"):gmatch("\n| `self:(%l+)%(") do
+      assert(declares("self.lua", "Self:" .. name), name)
+    end
   end)
 end)

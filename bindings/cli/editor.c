@@ -171,9 +171,10 @@ enum editor_outcome editor_read(const char *prompt, struct buffer *line) {
     int count;
     editor.prompt = prompt;
     el_resize(editor.line);
+    el_set(editor.line, EL_PREP_TERM, 1); /* Before the prompt shows, or a quick Ctrl-D would be lost. */
     set_editing(true);
     const char *text = el_gets(editor.line, &count);
-    if (!text) output_answer(&(struct buffer){bytes_copy(BYTES("\n")), 1, 1});
+    if (!text && !interrupt_is_pending()) puts("");
     set_editing(false);
     if (!text) return interrupt_is_pending() ? EDITOR_INTERRUPTED : EDITOR_END;
     buffer_add(line, bytes_of(text));

@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -26,6 +27,7 @@ static void *relay(void *unused) {
     while (!catcher.released) {
         if (sem_wait(&catcher.signalled) != 0 || catcher.released) continue;
         pthread_mutex_lock(&catcher.lock);
+        if (!catcher.pending) fputc('\n', stderr); /* The cursor is behind a "^C", or in a line being edited. */
         catcher.pending = true;
         if (catcher.node) node_interrupt(catcher.node, &(struct error){STEMMA_CANCELLED, "interrupted"});
         eventfd_write(catcher.descriptor, 1);

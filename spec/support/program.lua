@@ -53,7 +53,7 @@ function Terminal:__close()
   self.job:wait()
 end
 
----Runs a line of shell, in which `stemma` is the program, at a terminal of its own for at most a minute.
+---Runs a line of shell, in which `stemma` is the program, at a terminal of its own for at most half a minute.
 ---@param line string
 ---@param env? string[]
 ---@return spec.Terminal
@@ -65,7 +65,7 @@ function program.terminal(line, env)
     "sh", "-c", 'exec env "$@" <"$0"', keys, "TERM=xterm", "SHELL=/bin/sh", "XDG_STATE_HOME=" .. folder.path,
     "PATH=" .. shell.STEMMA:match("(.*)/") .. ":" .. os.getenv("PATH"), table.unpack(env or {}),
   }
-  for _, word in ipairs { "timeout", "60", "script", "-qec", "stty cols 120; exec " .. line, "/dev/null" } do
+  for _, word in ipairs { "timeout", "30", "script", "-qec", "stty cols 120; exec " .. line, "/dev/null" } do
     table.insert(command, word)
   end
   local job = shell.start(command)
