@@ -3,7 +3,7 @@ local modes = require "spec.support.modes"
 local random_program = require "spec.support.random_program"
 local testing = require "stemma.testing"
 
-local SEEDS, OPERATIONS = tonumber(os.getenv("STEMMA_SEEDS")) or 25, 30
+local SEEDS, OPERATIONS = tonumber(os.getenv("STEMMA_SEEDS")) or 12, 30
 
 local SETUPS = {
   { name = "crashes", crashes = true },

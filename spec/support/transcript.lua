@@ -13,7 +13,8 @@ return function(page, server, folder)
     for line, expected in block:gsub("\n%$ ", "\n\0"):gmatch("\0([^\n]*)\n([^\0]*)") do
       local done = shell.run { "env", "-C", folder, path, url, token, "sh", "-c", line }
       local start = expected:match("^(.*)%.%.%.\n$")
-      assert.are.equal(start or expected, start and done.out:sub(1, #start) or done.out, line .. "\n" .. done.err)
+      local shown = done.status == 0 and done.out or done.err
+      assert.are.equal(start or expected, start and shown:sub(1, #start) or shown, line)
       typed = typed + 1
     end
   end
