@@ -20,18 +20,21 @@ function account.on:deposit(entry)
   return self:add(amount_of(entry))
 end
 
-function account.on:withdraw(entry) return self:add(-amount_of(entry)) end
+-- The error undoes the whole step, and with it the subtraction.
+function account.on:withdraw(entry)
+  local balance = self:add(-amount_of(entry))
+  if balance < 0 then error { code = "overdrawn", short = -balance } end
+  return balance
+end
 
--- Compensation must not fail, so it works on a closed account too. The `_` keeps it from outside clients.
-function account.on:_refund(entry) return self:add(amount_of(entry)) end
+-- Compensation must not fail, so this checks nothing. The `_` keeps it from outside clients.
+function account.on:_correct(amount) self:add(amount) end
 
 function account.on:close() self.state.closed = true end
 
 function account.query:balance() return self.state.balance end
 
--- The error undoes the whole step, and with it the line above.
 function account:add(amount)
   self.state.balance = self.state.balance + amount
-  if self.state.balance < 0 then error { code = "overdrawn", short = -self.state.balance } end
   return self.state.balance
 end

@@ -36,11 +36,21 @@ describe("the bank example", function()
     assert.are.equal(10, node:query("/account:ada", "balance"))
   end)
 
-  it("refuses an amount that is not whole and positive, and a refund from outside", function()
+  it("takes back a deposit that goes through after the cancel", function()
+    local transfer = begin_transfer()
+    node:suspend(node:start("/account:bob"))
+    node:advance("2h")
+    node:cancel(transfer)
+    node:resume("/account:bob")
+    assert.are.equal("cancelled", node:inspect(transfer).status)
+    assert.are.same({ 10, 0 }, { node:query("/account:ada", "balance"), node:query("/account:bob", "balance") })
+  end)
+
+  it("refuses an amount that is not whole and positive, and a correction from outside", function()
     local function code(...) return select(2, pcall(node.call, node, "/account:ada", ...)).code end
     for _, entry in ipairs { { amount = -5 }, { amount = 0.5 }, { amount = "5" }, {}, 5 } do
       assert.are.equal("bad_amount", code("deposit", entry))
     end
-    assert.are.equal("refused", code("_refund", { amount = 5 }))
+    assert.are.equal("refused", code("_correct", 5))
   end)
 end)

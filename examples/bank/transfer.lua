@@ -9,14 +9,14 @@ function transfer:run(input)
   local entry = { amount = input.amount }
 
   local function refund()
-    self:call(from, "_refund", entry)
+    self:call(from, "_correct", input.amount)
     self:log("info", ("refunded %d to %s"):format(input.amount, input.from))
   end
   self:call(from, "withdraw", entry, { undo = refund })
   self:sleep(input.clearing or "1h")
 
-  -- A cancel that comes during the deposit finds it done, and takes it back before the refund.
-  self:call(to, "deposit", entry, { undo = function() self:call(to, "withdraw", entry) end })
+  -- If a cancel comes during the deposit, that is taken back before the refund.
+  self:call(to, "deposit", entry, { undo = function() self:call(to, "_correct", -input.amount) end })
   self:log("info", ("moved %d from %s to %s"):format(input.amount, input.from, input.to))
   return "moved"
 end
