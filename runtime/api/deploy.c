@@ -244,6 +244,12 @@ int deploy_versions(struct node *node, const struct arguments *arguments, struct
     return engine_versions(node->engine, arguments->process.text, out, error);
 }
 
+int deploy_source(struct node *node, const struct arguments *arguments, struct buffer *out,
+                  struct error *error) {
+    return engine_source(node->engine, arguments->process.text, (uint32_t)arguments->version.number, out,
+                         error);
+}
+
 int deploy_rollback(struct node *node, const struct arguments *arguments, struct buffer *out,
                     struct error *error) {
     pack_map(out, 2);

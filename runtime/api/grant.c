@@ -1,6 +1,7 @@
 #include "api/grant.h"
 
 #include "api/answer.h"
+#include "api/composite.h"
 #include "base/path.h"
 
 const char *const grant_role_names[] = {"read", "message", "admin"};
@@ -30,6 +31,16 @@ int grant_confine(const struct grant *grant, struct arguments *arguments, struct
     if (grant_covers(grant, *path)) return 0;
     return error_set(error, STEMMA_REFUSED, "this token is only for %.*s and what is below it",
                      BYTES_ARGS(grant->prefix));
+}
+
+int grant_whoami(struct node *node, const struct arguments *arguments, struct buffer *out,
+                 struct error *error) {
+    (void)node, (void)error;
+    const struct grant *grant = arguments->caller->grant;
+    pack_map(out, 2);
+    answer_put_text(out, "role", bytes_of(grant_role_names[grant ? grant->role : ROLE_ADMIN]));
+    answer_put_text(out, "path", grant_is_narrow(grant) ? grant->prefix : BYTES("/"));
+    return 0;
 }
 
 static bool is_among(struct bytes key, const char *const *names) {

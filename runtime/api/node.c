@@ -1,5 +1,6 @@
 #include "api/node.h"
 
+#include "api/metrics.h"
 #include "api/tokens.h"
 #include "base/hash.h"
 
@@ -75,6 +76,7 @@ int node_open(const struct settings *settings, const struct behaviour *behaviour
     pthread_mutex_init(&node->lock, NULL);
     for (size_t i = 0; i < COUNT_OF(node->key_locks); i++) pthread_mutex_init(&node->key_locks[i], NULL);
     logs_open(&node->logs);
+    node->metrics = metrics_open();
     logs_open(&node->changes);
     watchlist_open(&node->watchlist);
     int rc = open_engine(node, error);
@@ -102,6 +104,7 @@ void node_close(struct node *node) {
     if (node->engine) close_engine(node, true);
     close_store(node);
     logs_close(&node->logs);
+    metrics_close(node->metrics);
     logs_close(&node->changes);
     watchlist_close(&node->watchlist);
     tokens_close(node->tokens);

@@ -23,6 +23,7 @@ struct node {
     struct watchlist watchlist;
     struct listener listener;
     struct tokens *tokens;
+    struct metrics *metrics;
     bool started;
     atomic_bool stopping; /* Long operations give up. Anyone may set it. */
     pthread_mutex_t key_locks[64];

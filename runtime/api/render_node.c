@@ -1,4 +1,4 @@
-/* The answers about versions, tokens and backups. */
+/* The answers about versions, the node, tokens and backups. */
 #include "api/render_parts.h"
 
 static void add_checked(struct buffer *out, const msgpack_object *row) {
@@ -32,6 +32,54 @@ static void add_version(struct buffer *out, const msgpack_object *row) {
 
 void render_versions(struct buffer *out, const msgpack_object *answer) {
     render_add_table(out, answer, "PROCESS\tVERSION\tLIVE\tDEPLOYED\tFILE", "no versions", add_version);
+}
+
+static void add_lines(struct buffer *out, struct bytes text) {
+    for (size_t start = 0, at = 0; at <= text.size && start < text.size; at++) {
+        if (at < text.size && text.data[at] != '\n' && text.data[at] != '\t') continue;
+        size_t size = at - start - (at > start && text.data[at - 1] == '\r');
+        text_safe(out, (struct bytes){text.data + start, size});
+        add(out, at < text.size && text.data[at] == '\t' ? "\t" : "\n");
+        start = at + 1;
+    }
+}
+
+void render_source(struct buffer *out, const msgpack_object *answer) {
+    const msgpack_object *files = tree_get(answer, "files");
+    for (uint32_t i = 0; files && files->type == MSGPACK_OBJECT_MAP && i < files->via.map.size; i++) {
+        add(out, i ? "\n-- " : "-- ");
+        text_safe(out, tree_text(&files->via.map.ptr[i].key));
+        add(out, "\n");
+        add_lines(out, tree_text(&files->via.map.ptr[i].val));
+    }
+}
+
+void render_statistics(struct buffer *out, const msgpack_object *answer) {
+    static const char *const totals[] = {"workers", "resident", "steps",  "commits",
+                                         "faults",  "stalls",   "dropped"};
+    struct buffer cells = {0};
+    add_time(&cells, "started\t", answer, "started");
+    for (size_t i = 0; i < COUNT_OF(totals); i++) {
+        buffer_printf(&cells, "\n%s\t", totals[i]);
+        text_field(&cells, answer, totals[i]);
+    }
+    add(&cells, "\n");
+    msgpack_object_array recent = answer_list(tree_get(answer, "recent"));
+    const msgpack_object *now = recent.size ? &recent.ptr[recent.size - 1] : NULL;
+    if (now)
+        buffer_printf(&cells, "rate\t%.1f steps/s, %.1f requests/s\n", text_number(tree_get(now, "steps")),
+                      text_number(tree_get(now, "requests")));
+    if (tree_get(now, "p50"))
+        buffer_printf(&cells, "latency\tp50 %.2f ms, p99 %.2f ms\n", 1000 * text_number(tree_get(now, "p50")),
+                      1000 * text_number(tree_get(now, "p99")));
+    text_columns(out, buffer_bytes(&cells));
+    buffer_free(&cells);
+}
+
+void render_whoami(struct buffer *out, const msgpack_object *answer) {
+    text_field(out, answer, "role");
+    add_field(out, " on ", answer, "path");
+    add(out, "\n");
 }
 
 void render_rollback(struct buffer *out, const msgpack_object *answer) {

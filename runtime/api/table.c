@@ -18,6 +18,10 @@
     {OPTIONAL(payload, ARG_VALUE, "What the handler gets.")}
 #define TIMEOUT {OPTION(timeout, ARG_DURATION, "How long to wait at most.")}
 #define PAGE {OPTION(limit, ARG_INTEGER, "At most this many instances."), UP_TO(1000000), .fallback = 1000}
+#define FILTERS {OPTION(process, ARG_PROCESS, "Only instances of this process.")}, \
+    {OPTION(version, ARG_INTEGER, "Only those on this version."), UP_TO(UINT32_MAX)}, \
+    {OPTION(status, ARG_STATUS, "Only those with this status, or \"live\" or \"ended\"."), \
+     .fallback = ARGUMENTS_ALL_STATUSES}
 #define AFTER {OPTION(after, ARG_PATH, "Only paths beyond this one, the last of the page before.")}
 
 const struct operation operations[] = {
@@ -31,6 +35,11 @@ const struct operation operations[] = {
      .parameters = {{OPTIONAL(process, ARG_PROCESS, "Only this process.")}},
      .help = "List the versions, with the live instances on each.",
      .example = "{\"process\": \"order\"}"},
+    {.name = "source", .role = ROLE_READ, .method = HTTP_GET, .run = deploy_source, .render = render_source,
+     .parameters = {{REQUIRED(process, ARG_PROCESS, "The process.")},
+                    {OPTIONAL(version, ARG_INTEGER, "Instead of the current version."), UP_TO(UINT32_MAX)}},
+     .help = "Show the files of a version, as they were deployed.",
+     .example = "{\"process\": \"order\", \"version\": 1}"},
     {.name = "rollback", .role = ROLE_ADMIN, .method = HTTP_POST, .run = deploy_rollback,
      .render = render_rollback,
      .parameters = {{REQUIRED(process, ARG_PROCESS, "The process.")},
@@ -78,15 +87,18 @@ const struct operation operations[] = {
      .example = "{\"path\": \"/order:42\"}"},
 
     {.name = "list", .role = ROLE_READ, .method = HTTP_GET, .run = survey_list, .render = render_list,
-     .parameters = {SUBTREE, {OPTION(process, ARG_PROCESS, "Only instances of this process.")},
-                    {OPTION(version, ARG_INTEGER, "Only those on this version."), UP_TO(UINT32_MAX)},
-                    {OPTION(status, ARG_STATUS, "Only those with this status, or \"live\" or \"ended\"."),
-                     .fallback = ARGUMENTS_ALL_STATUSES},
+     .parameters = {SUBTREE, FILTERS,
                     {OPTION(depth, ARG_INTEGER, "At most this many levels below the path."),
                      UP_TO(LIMITS_PATH_BYTES)},
                     PAGE, AFTER},
      .help = "List instances and the records of ended ones, by path.",
      .example = "{\"process\": \"order\", \"status\": \"stalled\"}"},
+    {.name = "search", .role = ROLE_READ, .method = HTTP_GET, .run = survey_search, .render = render_search,
+     .parameters = {{AS("text", name, ARG_TEXT, PLACE_OPTIONAL, "Part of a path or an id, in either case.")},
+                    {OPTION(path, ARG_SUBTREE, "Only this path and those below it.")}, FILTERS, PAGE,
+                    {OPTION(after, ARG_PATH, "Go on from here, the `next` of the answer before.")}},
+     .help = "Find the instances and records whose path contains a text.",
+     .example = "{\"text\": \"42\", \"status\": \"live\"}"},
     {.name = "tree", .role = ROLE_READ, .method = HTTP_GET, .run = survey_tree, .render = render_tree,
      /* Each level is two of the answer's, which must stay within what a decoder takes. */
      .parameters = {SUBTREE, {OPTION(depth, ARG_INTEGER, "At most this many levels below the path."),
@@ -145,6 +157,14 @@ const struct operation operations[] = {
      .help = "Deliver an instance's faults again, and give their number.",
      .example = "{\"path\": \"/order:42\", \"id\": 1}"},
 
+    {.name = "statistics", .role = ROLE_READ, .method = HTTP_GET, .run = metrics_statistics,
+     .render = render_statistics,
+     .help = "Show the node's totals since it started, and its recent rates and latencies.",
+     .example = "{}"},
+    {.name = "whoami", .role = ROLE_READ, .method = HTTP_GET, .run = grant_whoami, .render = render_whoami,
+     .parameters = {{OPTIONAL(path, ARG_SUBTREE, "Fail unless the token reaches this path.")}},
+     .help = "Show the role and the prefix of the token in use.",
+     .example = "{}"},
     {.name = "token", .role = ROLE_ADMIN, .method = HTTP_POST, .run = tokens_manage, .render = render_token,
      .secret = true,
      .parameters = {{OPTIONAL(action, ARG_TEXT, "create (the default), list or revoke.")},

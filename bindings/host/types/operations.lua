@@ -117,6 +117,12 @@ function Client:deploy(files, options) end
 ---@return stemma.Version[]
 function Client:versions(process) end
 
+---A version's files by name, as they were deployed. `entry` is the one that defines the process.
+---@param process string
+---@param version? integer Instead of the current version.
+---@return { entry: string, files: table<string, string> }
+function Client:source(process, version) end
+
 ---Makes an earlier version current. Live instances keep theirs.
 ---@param process string
 ---@param version integer
@@ -170,6 +176,12 @@ function Client:result(path, options) end
 ---@return stemma.Row[]
 ---@overload fun(self: stemma.Client, options: stemma.Filter): stemma.Row[]
 function Client:list(path, options) end
+
+---Finds those whose path contains a text. If there is a `next`, it is the `after` with which to go on.
+---@param text? string
+---@param options? stemma.Filter
+---@return { found: stemma.Row[], next: string? }
+function Client:search(text, options) end
 
 ---@param path? string
 ---@param options? { depth?: integer, limit?: integer }
@@ -233,6 +245,26 @@ function Client:faults(path, options) end
 ---@param options? stemma.Once
 ---@return integer count
 function Client:redeliver(path, id, options) end
+
+---@class stemma.Statistics
+---@field started number
+---@field workers integer
+---@field resident integer
+---@field steps integer
+---@field commits integer
+---@field faults integer
+---@field stalls integer
+---@field dropped integer
+---@field recent table<string, number>[] A server's rates and latencies, oldest first.
+
+---The node's totals since it started.
+---@return stemma.Statistics
+function Client:statistics() end
+
+---The role and the prefix of the token in use.
+---@param path? string Raises `refused` unless the token reaches it.
+---@return { role: "read"|"message"|"admin", path: string }
+function Client:whoami(path) end
 
 ---@class stemma.TokenOptions: stemma.Once
 ---@field role? "read"|"message"|"admin"

@@ -1,7 +1,9 @@
 #include "api/http/page.h"
 
 #include "api/http/openapi.h"
+#include "api/http/portal.h"
 #include "api/http/route.h"
+#include "api/metrics.h"
 
 static void write_health(struct node *node, struct bytes path, struct reply *reply) {
     (void)path;
@@ -13,7 +15,17 @@ static void write_health(struct node *node, struct bytes path, struct reply *rep
         reply_error(reply, REPLY_JSON, &(struct error){STEMMA_UNAVAILABLE, "the store has failed"});
 }
 
+static void write_metrics(struct node *node, struct bytes path, struct reply *reply) {
+    (void)path;
+    struct error error;
+    reply->type = "text/plain; version=0.0.4; charset=utf-8";
+    if (metrics_write_text(node, &reply->body, &error)) reply_error(reply, REPLY_JSON, &error);
+}
+
 static const struct page pages[] = {
+    {"/", PAGE_OPEN, false, portal_write},
+    {"/portal/*", PAGE_OPEN, false, portal_write},
+    {"/metrics", PAGE_WHOLE, true, write_metrics},
     {"/healthz", PAGE_OPEN, false, write_health},
     {ROUTE_PREFIX "openapi.json", PAGE_TOKEN, true, openapi_write},
 };

@@ -34,6 +34,7 @@ struct request {
     unsigned outstanding; /* Of the answer and the pool's return, which come in either order. */
     bool pooled, heavy, withdrawn, ok;
     uint64_t ticket;
+    uint64_t working_since_ns;
 };
 
 struct connection {

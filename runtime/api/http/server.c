@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "api/http/parts.h"
+#include "api/metrics.h"
 
 enum {
     SWEEP_MS = 500,
@@ -53,6 +54,7 @@ static void on_sweep(uv_timer_t *timer) {
     if (overdue) server->node->stopping = true;
     connection_sweep(server, overdue);
     linger_sweep(server, false);
+    metrics_tick(server->node, now_ms);
     uv_idle_start(&server->idle, on_idle);
     if (!server->stop_ms || server->working_count) return;
     if (server->active_count == 0 || now_ms >= server->stop_ms + LAST_SEND_MS) leave_loop(server);

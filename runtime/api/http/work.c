@@ -2,6 +2,7 @@
  * hands back. What blocks, or is large, goes through the pool. */
 #include "api/answer.h"
 #include "api/http/parts.h"
+#include "api/metrics.h"
 
 /* On any thread. A commit's answers come in a burst, and only the first has to wake the loop. */
 static void on_answer(void *context, bool ok, struct bytes value) {
@@ -63,6 +64,9 @@ static void resume(struct connection *connection) {
             &connection->reply, request->format,
             &(struct error){STEMMA_FULL, "the server holds too many large answers just now; try again"});
     }
+    if (!request->page)
+        metrics_record(connection->server->node->metrics, connection->route.operation,
+                       connection->reply.status == MHD_HTTP_OK, uv_hrtime() - request->working_since_ns);
     connection_enter(connection, STAGE_SENDING);
     MHD_resume_connection(connection->handle);
     connection->server->due = true;
@@ -132,6 +136,7 @@ static void on_performed(uv_work_t *work, int status) {
 
 static void begin_operation(struct connection *connection) {
     struct request *request = &connection->request;
+    request->working_since_ns = uv_hrtime();
     request->heavy = connection->body.size > HEAVY_BYTES;
     request->pooled = request->heavy || connection->route.operation->run;
     request->outstanding = 1 + (unsigned)request->pooled;

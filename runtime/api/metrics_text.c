@@ -1,0 +1,175 @@
+/* Prometheus's text format, 0.0.4. */
+#include <glib.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "api/answer.h"
+#include "api/metrics.h"
+#include "api/text.h"
+
+/* Users choose the names of processes, reports and counts, so a label takes only so many of them. */
+enum { MOST_NAMES = 100, MOST_NAME_BYTES = 256 };
+
+static void add_family(struct buffer *out, const char *name, const char *type, const char *help) {
+    buffer_printf(out, "# HELP stemma_%s %s\n# TYPE stemma_%s %s\n", name, help, name, type);
+}
+
+/* Ends a sample's line. */
+static void add_number(struct buffer *out, const msgpack_object *value) {
+    double number = text_number(value);
+    if (!value || tree_is_integer(value))
+        buffer_printf(out, " %" PRId64 "\n", tree_integer(value, 0));
+    else if (isnan(number))
+        buffer_add(out, BYTES(" NaN\n"));
+    else if (isinf(number))
+        buffer_add(out, number > 0 ? BYTES(" +Inf\n") : BYTES(" -Inf\n"));
+    else
+        buffer_printf(out, " %s\n",
+                      g_ascii_dtostr((char[G_ASCII_DTOSTR_BUF_SIZE]){0}, G_ASCII_DTOSTR_BUF_SIZE, number));
+}
+
+/* Up to the closing quote of its first label. */
+static void begin_sample(struct buffer *out, const char *family, const char *label, struct bytes value) {
+    buffer_printf(out, "stemma_%s{%s=\"", family, label);
+    for (size_t i = 0; i < value.size; i++) {
+        char c = value.data[i];
+        if (c == '\\' || c == '"' || c == '\n') buffer_add(out, BYTES("\\"));
+        buffer_append(out, c == '\n' ? "n" : &c, 1);
+    }
+    buffer_add(out, BYTES("\""));
+}
+
+static void add_sample(struct buffer *out, const char *family, const char *label, struct bytes value,
+                       const msgpack_object *number) {
+    begin_sample(out, family, label, value);
+    buffer_add(out, BYTES("}"));
+    add_number(out, number);
+}
+
+static void add_totals(struct buffer *out, struct node *node) {
+    static const struct {
+        const char *key, *name, *type, *help;
+    } totals[] = {
+        {"workers", "workers", "gauge", "Threads that run steps."},
+        {"resident", "resident_instances", "gauge", "Instances in memory."},
+        {"steps", "steps_total", "counter", "Steps run."},
+        {"commits", "commits_total", "counter", "Commits to the store."},
+        {"faults", "faults_total", "counter", "One-way messages and hooks whose handlers raised."},
+        {"stalls", "stalls_total", "counter", "Times that an instance stalled."},
+        {"dropped", "dropped_messages_total", "counter", "One-way messages whose receiver was gone."},
+    };
+    add_family(out, "build_info", "gauge", "Always 1; the label is the program's version.");
+    buffer_add(out, BYTES("stemma_build_info{version=\"" STEMMA_VERSION "\"} 1\n"));
+    add_family(out, "start_time_seconds", "gauge", "When the node started, in Unix time.");
+    buffer_printf(out, "stemma_start_time_seconds %" PRId64 "\n", (int64_t)metrics_started(node->metrics));
+
+    struct buffer packed = {0};
+    engine_statistics(node->engine, &packed);
+    struct tree tree = answer_parse(buffer_bytes(&packed));
+    for (size_t i = 0; i < COUNT_OF(totals); i++) {
+        add_family(out, totals[i].name, totals[i].type, totals[i].help);
+        buffer_printf(out, "stemma_%s", totals[i].name);
+        add_number(out, tree_get(&tree.root, totals[i].key));
+    }
+    tree_free(&tree);
+    buffer_free(&packed);
+}
+
+static void add_histogram(struct buffer *out, const char *name, const struct latencies *latencies) {
+    uint64_t below = 0;
+    for (size_t i = 0; i < METRICS_BOUNDS; i++)
+        buffer_printf(out, "stemma_operation_seconds_bucket{operation=\"%s\",le=\"%g\"} %" PRIu64 "\n", name,
+                      (double)metrics_bounds_ns[i] / 1e9, below += latencies->buckets[i]);
+    buffer_printf(out,
+                  "stemma_operation_seconds_bucket{operation=\"%s\",le=\"+Inf\"} %" PRIu64 "\n"
+                  "stemma_operation_seconds_sum{operation=\"%s\"} %.9f\n"
+                  "stemma_operation_seconds_count{operation=\"%s\"} %" PRIu64 "\n",
+                  name, latencies->count, name, (double)latencies->sum_ns / 1e9, name, latencies->count);
+}
+
+static void add_operations(struct buffer *out, struct metrics *metrics) {
+    add_family(out, "operation_seconds", "histogram", "From a whole HTTP request to its answer.");
+    for (size_t i = 0; i < operation_count; i++) {
+        struct latencies latencies = metrics_latencies(metrics, &operations[i]);
+        if (latencies.count) add_histogram(out, operations[i].name, &latencies);
+    }
+    add_family(out, "operation_errors_total", "counter", "Those of the answers that were errors.");
+    for (size_t i = 0; i < operation_count; i++)
+        buffer_printf(out, "stemma_operation_errors_total{operation=\"%s\"} %" PRIu64 "\n",
+                      operations[i].name, metrics_latencies(metrics, &operations[i]).errors);
+}
+
+/* Whether it added a series for this name. */
+typedef bool series_writer(struct buffer *out, struct bytes name, const msgpack_object *value);
+
+/* In the order of names, so that each scrape has the same ones. Returns the sum of the integers left out. */
+static int64_t add_named(struct buffer *out, const msgpack_object *map, series_writer *add) {
+    if (!map || map->type != MSGPACK_OBJECT_MAP) return 0;
+    msgpack_object_kv *pairs = text_sorted_pairs(map);
+    uint64_t rest = 0;
+    for (size_t i = 0, added = 0; i < map->via.map.size; i++) {
+        struct bytes name = tree_text(&pairs[i].key);
+        bool fits =
+            name.size && name.size <= MOST_NAME_BYTES && g_utf8_validate_len(name.data, name.size, NULL);
+        if (fits && added < MOST_NAMES)
+            added += add(out, name, &pairs[i].val);
+        else
+            rest += (uint64_t)tree_integer(&pairs[i].val, 0);
+    }
+    free(pairs);
+    return (int64_t)rest;
+}
+
+static bool add_process(struct buffer *out, struct bytes name, const msgpack_object *live) {
+    add_sample(out, "process_instances", "process", name, live);
+    return true;
+}
+
+static bool add_count(struct buffer *out, struct bytes name, const msgpack_object *total) {
+    add_sample(out, "counted", "name", name, total);
+    return true;
+}
+
+/* Reported texts have no bound worth a label, and are left to `summary`. */
+static bool add_spread(struct buffer *out, struct bytes name, const msgpack_object *spread) {
+    static const char *const parts[] = {"sum", "min", "max", "count"};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (!tree_get(spread, parts[i])) return false;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        begin_sample(out, "reported", "name", name);
+        buffer_printf(out, ",statistic=\"%s\"}", parts[i]);
+        add_number(out, tree_get(spread, parts[i]));
+    }
+    return true;
+}
+
+static void add_summary(struct buffer *out, const msgpack_object *summary) {
+    const msgpack_object *instances = tree_get(summary, "instances");
+    add_family(out, "instances", "gauge", "Live instances, by status.");
+    for (enum status status = 0; status_is_live(status); status++)
+        add_sample(out, "instances", "status", bytes_of(status_name(status)),
+                   tree_get(tree_get(instances, "by_status"), status_name(status)));
+
+    add_family(out, "process_instances", "gauge", "Live instances, by process.");
+    msgpack_object others = tree_of_integer(add_named(out, tree_get(instances, "by_process"), add_process));
+    if (others.via.i64) add_process(out, BYTES("(other)"), &others);
+
+    add_family(out, "counted", "gauge", "The totals of self:count, which can also go down.");
+    add_named(out, tree_get(summary, "counts"), add_count);
+    add_family(out, "reported", "gauge", "The numbers of self:report, over all live instances.");
+    add_named(out, tree_get(summary, "values"), add_spread);
+}
+
+int metrics_write_text(struct node *node, struct buffer *out, struct error *error) {
+    struct buffer packed = {0};
+    struct tree summary;
+    int rc = operation_ask(node, ASK_SUMMARY, NO_BYTES, &packed, &summary, error);
+    if (rc == 0) {
+        add_totals(out, node);
+        add_operations(out, node->metrics);
+        add_summary(out, &summary.root);
+        tree_free(&summary);
+    }
+    buffer_free(&packed);
+    return rc;
+}
