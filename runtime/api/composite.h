@@ -7,7 +7,7 @@
 typedef int composite(struct node *node, const struct arguments *arguments, struct buffer *out,
                       struct error *error);
 
-composite metrics_statistics, survey_search, deploy_source, grant_whoami;
+composite metrics_statistics, deploy_source, grant_whoami;
 composite deploy_files, deploy_versions, deploy_rollback;
 composite survey_list, survey_tree, survey_faults, survey_logs;
 composite why_explain, watch_changes, upgrade_instances, tokens_manage, backup_store;

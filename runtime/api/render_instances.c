@@ -11,12 +11,6 @@ void render_list(struct buffer *out, const msgpack_object *answer) {
     render_add_table(out, answer, "PATH\tVERSION\tSTATUS", "no instances", add_instance);
 }
 
-void render_search(struct buffer *out, const msgpack_object *answer) {
-    render_list(out, tree_get(answer, "found"));
-    add_field(out, "more may follow after ", answer, "next");
-    if (tree_get(answer, "next")) add(out, "\n");
-}
-
 static void add_fault(struct buffer *out, const msgpack_object *row) {
     text_field(out, row, "path");
     add_field(out, "\t", row, "id");

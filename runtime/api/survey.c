@@ -1,4 +1,4 @@
-/* The operations that look over many instances: list, search, tree, faults and logs. */
+/* The operations that look over many instances: list, tree, faults and logs. */
 #include <glib.h>
 
 #include "api/answer.h"
@@ -62,63 +62,54 @@ static void pack_found(struct buffer *out, const struct found *found, size_t mor
     answer_put_text(out, "status", bytes_of(status_name(found->status)));
 }
 
-int survey_list(struct node *node, const struct arguments *arguments, struct buffer *out,
-                struct error *error) {
-    struct row_filter filter = filter_of(arguments);
-    struct page page;
-    int rc = page_read(&page, node, &filter, error);
-    pack_array(out, page.rows->len);
-    for (size_t i = 0; i < page.rows->len; i++) pack_found(out, page_row(&page, i), 0);
-    page_free(&page);
-    return rc;
-}
+/* The store cannot look for a text, so it is asked for this many rows at a time until enough have it. */
+enum { SEARCH_ROWS = 16384 };
 
-/* A search answers once it has looked at so many, so that a rare text does not keep its client in the dark.
- */
-enum { SEARCH_ROWS = 50000 };
-
-struct search {
-    char *spellings[2]; /* The text as it was given, and as an id would hold it. */
+struct listing {
+    char *spellings[2]; /* Of the text: as it was given, and as an id would hold it. */
     struct buffer *out, last;
     size_t seen, found, limit;
 };
 
-static void search_row(void *context, const struct row *row) {
-    struct search *search = context;
-    if (search->found == search->limit) return;
-    search->seen++;
-    search->last.size = 0;
-    buffer_add(&search->last, row->path);
-    *buffer_reserve(&search->last, 1) = '\0';
-    const char *path = search->last.data;
-    if (!strcasestr(path, search->spellings[0]) && !strcasestr(path, search->spellings[1])) return;
-    pack_found(search->out, &(struct found){row->path, row->version, row->status}, 0);
-    search->found++;
+static void list_row(void *context, const struct row *row) {
+    struct listing *listing = context;
+    listing->seen++;
+    listing->last.size = 0;
+    buffer_add(&listing->last, row->path);
+    *buffer_reserve(&listing->last, 1) = '\0';
+    const char *path = listing->last.data;
+    if (listing->found == listing->limit) return;
+    if (!strcasestr(path, listing->spellings[0]) && !strcasestr(path, listing->spellings[1])) return;
+    pack_found(listing->out, &(struct found){row->path, row->version, row->status}, 0);
+    listing->found++;
 }
 
-int survey_search(struct node *node, const struct arguments *arguments, struct buffer *out,
-                  struct error *error) {
+int survey_list(struct node *node, const struct arguments *arguments, struct buffer *out,
+                struct error *error) {
     struct bytes text = arguments->name.given ? arguments->name.text : NO_BYTES;
-    if (memchr(text.data, '\0', text.size))
-        return error_set(error, STEMMA_BAD_VALUE, "search: write NUL as %%00");
-    struct buffer escaped = {0};
+    struct buffer escaped = {0}, after = {0};
     path_escape(text, &escaped);
+    if (memchr(text.data, '\0', text.size)) text = buffer_bytes(&escaped); /* Or it would end there. */
     struct row_filter filter = filter_of(arguments);
-    struct search search = {
+    struct listing listing = {
         {bytes_copy(text), bytes_copy(buffer_bytes(&escaped))}, out, .limit = filter.limit};
     if (text.size) filter.limit = SEARCH_ROWS;
-    size_t map = pack_open(out);
-    pack_text(out, "found");
-    size_t list = pack_open(out);
-    int rc = engine_list(node->engine, &filter, search_row, &search, error);
-    pack_close_array(out, list, search.found);
-    bool more = search.found == search.limit || search.seen == filter.limit;
-    if (more) answer_put_text(out, "next", buffer_bytes(&search.last));
-    pack_close_map(out, map, 1 + (size_t)more);
-    free(search.spellings[0]);
-    free(search.spellings[1]);
-    buffer_free(&search.last);
+    size_t mark = pack_open(out);
+    int rc;
+    do {
+        listing.seen = after.size = 0;
+        if (listing.last.size) {
+            buffer_add(&after, buffer_bytes(&listing.last));
+            filter.after = buffer_bytes(&after);
+        }
+        rc = engine_list(node->engine, &filter, list_row, &listing, error);
+    } while (!rc && listing.seen == filter.limit && listing.found < listing.limit);
+    pack_close_array(out, mark, listing.found);
+    free(listing.spellings[0]);
+    free(listing.spellings[1]);
+    buffer_free(&listing.last);
     buffer_free(&escaped);
+    buffer_free(&after);
     return rc;
 }
 

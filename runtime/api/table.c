@@ -18,10 +18,6 @@
     {OPTIONAL(payload, ARG_VALUE, "What the handler gets.")}
 #define TIMEOUT {OPTION(timeout, ARG_DURATION, "How long to wait at most.")}
 #define PAGE {OPTION(limit, ARG_INTEGER, "At most this many instances."), UP_TO(1000000), .fallback = 1000}
-#define FILTERS {OPTION(process, ARG_PROCESS, "Only instances of this process.")}, \
-    {OPTION(version, ARG_INTEGER, "Only those on this version."), UP_TO(UINT32_MAX)}, \
-    {OPTION(status, ARG_STATUS, "Only those with this status, or \"live\" or \"ended\"."), \
-     .fallback = ARGUMENTS_ALL_STATUSES}
 #define AFTER {OPTION(after, ARG_PATH, "Only paths beyond this one, the last of the page before.")}
 
 const struct operation operations[] = {
@@ -87,18 +83,16 @@ const struct operation operations[] = {
      .example = "{\"path\": \"/order:42\"}"},
 
     {.name = "list", .role = ROLE_READ, .method = HTTP_GET, .run = survey_list, .render = render_list,
-     .parameters = {SUBTREE, FILTERS,
+     .parameters = {SUBTREE, {OPTION(process, ARG_PROCESS, "Only instances of this process.")},
+                    {OPTION(version, ARG_INTEGER, "Only those on this version."), UP_TO(UINT32_MAX)},
+                    {OPTION(status, ARG_STATUS, "Only those with this status, or \"live\" or \"ended\"."),
+                     .fallback = ARGUMENTS_ALL_STATUSES},
+                    {AS("contains", name, ARG_TEXT, PLACE_OPTION, "Only paths with this text, in either case.")},
                     {OPTION(depth, ARG_INTEGER, "At most this many levels below the path."),
                      UP_TO(LIMITS_PATH_BYTES)},
                     PAGE, AFTER},
      .help = "List instances and the records of ended ones, by path.",
      .example = "{\"process\": \"order\", \"status\": \"stalled\"}"},
-    {.name = "search", .role = ROLE_READ, .method = HTTP_GET, .run = survey_search, .render = render_search,
-     .parameters = {{AS("text", name, ARG_TEXT, PLACE_OPTIONAL, "Part of a path or an id, in either case.")},
-                    {OPTION(path, ARG_SUBTREE, "Only this path and those below it.")}, FILTERS, PAGE,
-                    {OPTION(after, ARG_PATH, "Go on from here, the `next` of the answer before.")}},
-     .help = "Find the instances and records whose path contains a text.",
-     .example = "{\"text\": \"42\", \"status\": \"live\"}"},
     {.name = "tree", .role = ROLE_READ, .method = HTTP_GET, .run = survey_tree, .render = render_tree,
      /* Each level is two of the answer's, which must stay within what a decoder takes. */
      .parameters = {SUBTREE, {OPTION(depth, ARG_INTEGER, "At most this many levels below the path."),

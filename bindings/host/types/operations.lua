@@ -16,6 +16,7 @@
 ---@field process? string
 ---@field version? integer
 ---@field status? stemma.Status|"live"|"ended"
+---@field contains? string Only paths with this text, in either case.
 ---@field depth? integer
 
 ---@class stemma.UpgradeOptions: stemma.Once
@@ -176,12 +177,6 @@ function Client:result(path, options) end
 ---@return stemma.Row[]
 ---@overload fun(self: stemma.Client, options: stemma.Filter): stemma.Row[]
 function Client:list(path, options) end
-
----Finds those whose path contains a text. If there is a `next`, it is the `after` with which to go on.
----@param text? string
----@param options? stemma.Filter
----@return { found: stemma.Row[], next: string? }
-function Client:search(text, options) end
 
 ---@param path? string
 ---@param options? { depth?: integer, limit?: integer }
