@@ -51,6 +51,15 @@ describe("stemma run", function()
     end
   end)
 
+  it("goes on after a stall once a fix upgrades the instance", function()
+    local folder <close> = files.scratch()
+    local source = 'local main = require("stemma").process("main", { upgrade = "auto" })\nfunction main:run() %s end'
+    for _, case in ipairs { { 'error("oops")', "" }, { "return 7", "7\n" } } do
+      local script = folder:write("a.lua", source:format(case[1]))
+      assert.are.equal(case[2], program.run({ "run", script, "--data", folder.path .. "/data" }).out)
+    end
+  end)
+
   it("exits 1 if the result cannot be written", function()
     local done = shell.run { "sh", "-c", '"$0" run "$1" >/dev/full', shell.STEMMA, SHOP }
     assert.are.equal(1, done.status)
@@ -68,6 +77,7 @@ describe("stemma run", function()
     ['unknown process "mian"; expected account, main, order or ship'] = { SHOP, "mian" },
     ["/main/ship is no root"] = { SHOP, "main/ship" },
     ["INPUT: bad JSON at line 1, column 2"] = { SHOP, "main", "{x" },
+    ["INPUT: text needs quotes"] = { SHOP, "main", "tea" },
     ["cannot read nowhere.json"] = { SHOP, "main", "@nowhere.json" },
     ['"2" is one argument too many'] = { SHOP, "main", "1", "2" },
     ['unknown option "--fast"'] = { SHOP, "--fast" },

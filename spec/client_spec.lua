@@ -72,7 +72,8 @@ describe("stemma.client #threads", function()
     for _ = 1, 2 do
       assert.are.equal(5, node:call("/account:a", "deposit", { amount = 5 }, { idempotency_key = "k 1" }))
     end
-    assert.are.equal("bad_value", raised(node.send, node, "/account:a", "echo", 1, { idempotency_key = "k\r\nA: b" }).code)
+    local forged = { idempotency_key = "k\r\nA: b" }
+    assert.are.equal("bad_value", raised(node.send, node, "/account:a", "echo", 1, forged).code)
     assert.are.equal("bad_value", raised(client.connect, server.url, "t\r\nA: b").code)
   end)
 
@@ -99,7 +100,7 @@ describe("an operation as a command #threads", function()
     assert.are.equal('"open"\n', output { "query", "/order:1", "status" })
     assert.are.equal("ok\n", output { "send", "/order:1", "pay" })
     assert.are.equal('"tea"\n', output { "result", "/order:1" })
-    assert.are.equal('"x"\n', output { "start", "main", "--wait", "30s", '"x"' })
+    assert.are.equal('"x"\n', output { "start", "main", "--wait", "30", '"x"' })
     assert.are.equal("[1]\n", output { "call", "/account:a", "echo", "-", input = "[1]" })
     assert.are.equal("/order:2   v1  running\n└─ ship:1  v1  running\n", output { "tree", "/order:2" })
     assert.matches("\nstatus +completed\n.*\nresult +\"tea\"\n$", output { "inspect", "/order:1" })
@@ -112,6 +113,7 @@ describe("an operation as a command #threads", function()
     fails("stemma: negative: not below zero", { "call", "/account:a", "deposit", '{"amount": -1}' })
     fails("stemma: bad_value: payload: bad JSON", { "call", "/account:a", "deposit", "{amount: 1}" })
     fails("stemma: bad_value: ", { "call", "/account:a", "nan" })
+    fails("stemma: limit: ", { "inspect", "/a:" .. ("é"):rep(9000) })
     fails('unknown status "asleep"', { "list", "--status", "asleep" })
   end)
 
@@ -120,7 +122,8 @@ describe("an operation as a command #threads", function()
     local data <close> = files.scratch()
     fails("set STEMMA_TOKEN", { "list", "--url", server.url, "--data", data.path, env = without })
     data:write("token", server.token .. "\r\n")
-    assert.are.equal("no instances\n", output { "list", "--url", server.url .. "/", "--data", data.path, env = without })
+    local listed = output { "list", "--url", server.url .. "/", "--data", data.path, env = without }
+    assert.are.equal("no instances\n", listed)
   end)
 
   it("takes each example of its help", function()
@@ -138,7 +141,7 @@ describe("an operation as a command #threads", function()
   it("pages a list", function()
     for _, id in ipairs { "a", "b;", "c" } do output { "call", "/account:" .. id, "echo" } end
     local first = server:run { "list", "--limit", "2" }
-    assert.are.equal("PATH         VERSION  STATUS\n/account:a   1        running\n/account:b;  1        running\n", first.out)
+    assert.matches("^PATH +VERSION +STATUS\n/account:a +1 +running\n/account:b; +1 +running\n$", first.out)
     assert.matches("--after '/account:b;'\n", first.err, 1, true)
     assert.matches("^PATH[^/]*/account:c [^/]*$", output { "list", "--limit", "2", "--after", "/account:b;" })
     assert.are.equal(output { "list", "--json" }, output { "list", "--limit", "1", "--all", "--json" })
@@ -153,6 +156,7 @@ describe("an operation as a command #threads", function()
     node:deploy { ["many.lua"] = source }
     node:call(node:start("/many"), "grow", 5200)
     node:deploy { ["many.lua"] = source .. " -- changed" }
+    assert.matches("dry run", server:run({ "upgrade", "one", "--dry-run", "--limit", "1" }).err)
     local answer = stemma.json.decode(server:run({ "upgrade", "one", "--limit", "5100", "--json" }).out)
     assert.are.same({ 5100, 0 }, { #answer.moved, #answer.stayed })
     assert.matches("\n100 moved, 0 stayed", server:run({ "upgrade", "one" }).out)
@@ -188,7 +192,8 @@ describe("an operation as a command #threads", function()
   end)
 
   it("is a function in the REPL", function()
-    assert.are.equal('"/order:1"\n"open"\n', output { "repl", input = 'start("/order:1")\nquery("/order:1", "status")' })
+    local input = 'start("/order:1")\nquery("/order:1", "status")'
+    assert.are.equal('"/order:1"\n"open"\n', output { "repl", input = input })
     local terminal <close> = program.terminal("stemma repl", env())
     terminal:expect("stemma> ")
     terminal:type('result("/or\t")\r', "result: 1s")

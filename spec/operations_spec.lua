@@ -128,6 +128,10 @@ describe("looking at instances:", function()
     assert.are.same({ "condition", "/order:9/ship:1" }, { why.cause.kind, why.cause.path })
     node:suspend("/order:9/ship:1")
     assert.are.equal("suspended", node:why("/order:9").cause.kind)
+    node:deploy("examples/orders")
+    node:start("/order:1", { items = {} })
+    node:advance("1m")
+    assert.are.equal("/order:1 waits for a condition, or its timeout", node:why("/order:1").cause.message)
     assert.are.equal("idle", node:why("/account:a").cause.kind)
   end)
 
@@ -175,6 +179,20 @@ describe("looking at instances:", function()
     end)))
   end)
 
+  it("watch tells of a stall, and of an ending that takes time", function()
+    node:deploy { ["bug.lua"] = 'require("stemma").process("bug").run = function() error("oops") end' }
+    assert.are.same({ "/bug running", "/bug stalled", "/bug ending", "/bug cancelled" }, (changes("/bug", function()
+      node:cancel(node:start("/bug"))
+    end)))
+    assert.are.equal("/order:9 ending", changes("/order:9", function() node:cancel("/order:9") end)[1])
+  end)
+
+  it("watch shows the steps of a memory-only instance, with large values abridged", function()
+    node:deploy { ["m.lua"] = 'require("stemma").process("m", { durable = false }).on.put = function() end' }
+    local _, last = changes(node:start("/m"), function() node:send("/m", "put", ("x"):rep(5000)) end)
+    assert.are.same({ "returned", "(a value of 5003 bytes)" }, { last.step.outcome, last.step.payload })
+  end)
+
   it("watch says so if its reader has fallen behind", function()
     node:deploy { ["busy.lua"] = [[local busy = require("stemma").process("busy")
       function busy:run() for _ = 1, 11000 do self:sleep(0) end end]] }
@@ -183,7 +201,9 @@ describe("looking at instances:", function()
 end)
 
 describe("the type definitions", function()
-  local function declares(file, method) return files.read("bindings/host/types/" .. file):find(method .. "(", 1, true) end
+  local function declares(file, method)
+    return files.read("bindings/host/types/" .. file):find(method .. "(", 1, true)
+  end
 
   it("have every method of the kit", function()
     local kit <close> = testing.new()

@@ -5,6 +5,8 @@
 #include <histedit.h>
 #include <locale.h>
 #include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -26,7 +28,8 @@ static struct {
     pthread_mutex_t lock; /* Over the rest. */
     bool editing;
     struct buffer waiting; /* Interjections. */
-    int news;              /* Readable while there are some. */
+    int news;              /* Readable while there are some, or the screen is `disturbed`. */
+    atomic_bool disturbed;
 } editor = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void editor_interject(struct buffer *text) {
@@ -51,7 +54,18 @@ static void set_editing(bool editing) {
     pthread_mutex_unlock(&editor.lock);
 }
 
+static void on_disturbance(int number) { /* The window has a new size, or the shell has had the terminal. */
+    (void)number;
+    editor.disturbed = true;
+    eventfd_write(editor.news, 1);
+}
+
 static void interject_now(void) {
+    if (atomic_exchange(&editor.disturbed, false)) {
+        el_set(editor.line, EL_PREP_TERM, 0);
+        el_set(editor.line, EL_PREP_TERM, 1);
+        el_resize(editor.line);
+    }
     fputs("\r\033[J", stdout);
     fflush(stdout);
     set_editing(true);
@@ -147,6 +161,8 @@ void editor_open(completer *complete, void *context) {
     editor.complete = complete;
     editor.context = context;
     editor.news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    signal(SIGCONT, on_disturbance);
+    signal(SIGWINCH, on_disturbance);
     open_history();
     EditLine *line = editor.line = el_init("stemma", stdin, stdout, stderr);
     el_set(line, EL_EDITOR, "emacs");
@@ -161,6 +177,8 @@ void editor_open(completer *complete, void *context) {
 }
 
 void editor_close(void) {
+    signal(SIGCONT, SIG_DFL);
+    signal(SIGWINCH, SIG_DFL);
     el_end(editor.line);
     history_end(editor.history);
     g_free(editor.history_path);

@@ -21,10 +21,7 @@ static const struct flag *find_flag(const struct command *command, struct bytes 
 
 static bool is_option(const char *word) { return word[0] == '-' && word[1] && !g_ascii_isdigit(word[1]); }
 
-/* "30s" is no JSON, so it cannot be meant as an operand. */
-static bool is_duration(const char *word) {
-    return g_ascii_isdigit(word[0]) && g_ascii_isalpha(word[strlen(word) - 1]);
-}
+static bool is_duration(const char *word) { return g_ascii_isdigit(word[0]); }
 
 /* Takes the option at `*word`, and moves on to its value if that is the next word. */
 static int take_option(const struct command *command, char ***word, char **end, struct given *given,

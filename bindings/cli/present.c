@@ -51,6 +51,10 @@ static int print_answer(const struct presentation *presentation, struct bytes an
 
 static int print_page(const struct presentation *presentation, struct bytes answer) {
     int status = print_answer(presentation, answer);
+    struct tree arguments = answer_parse(buffer_bytes(presentation->arguments));
+    if (tree_get(&arguments.root, "dry_run") && !presentation->json)
+        fputs("That was a dry run: nothing has changed.\n", stderr);
+    tree_free(&arguments);
     if (status || !present_has_pages(presentation->operation)) return status;
     struct tree page = answer_parse(answer);
     const msgpack_object *last = end_of_full_page(presentation, &page.root);

@@ -123,9 +123,11 @@ static bool print_value(struct prompt *prompt, int index) {
     if (origin && origin->follows && prompt->follows)
         return present_following(
                    &(struct presentation){prompt->handle->endpoint, origin, arguments, false}) == 0;
-    if (lua_tocfunction(L, index) == prompt_help) {
-        lua_pushvalue(L, index);
-        lua_call(L, 0, 0);
+    lua_CFunction function = lua_tocfunction(L, index);
+    if (function == prompt_help || function == call_method) {
+        lua_pushcfunction(L, prompt_help);
+        if (function == call_method) lua_pushvalue(L, index);
+        lua_call(L, function == call_method, 0);
     } else if (origin && origin->render) {
         output_rendered(origin->render, show(prompt, index));
     } else if (origin && lua_isnil(L, index) && !present_is_value(origin, buffer_bytes(arguments))) {
@@ -188,7 +190,15 @@ static bool load_any(lua_State *L, struct bytes text, bool *unfinished) {
     return load(L, "return ", text, unfinished) || load(L, "", text, unfinished);
 }
 
+static bool asks_to_leave(struct bytes text) {
+    char *line = bytes_copy(text);
+    bool asks = g_strv_contains((const char *[]){"exit", "exit()", "quit", "quit()", NULL}, g_strstrip(line));
+    free(line);
+    return asks;
+}
+
 enum prompt_outcome prompt_evaluate(struct prompt *prompt, struct bytes text, bool final) {
+    if (asks_to_leave(text)) return PROMPT_LEAVE;
     lua_State *L = prompt->L;
     bool unfinished = false, loaded = load_any(L, text, &unfinished);
     if (!loaded && unfinished && !final) return PROMPT_UNFINISHED;

@@ -24,7 +24,7 @@ void prompt_adopt(struct prompt *prompt);
 /* Closes the handle too. */
 void prompt_close(struct prompt *prompt);
 
-enum prompt_outcome { PROMPT_DONE, PROMPT_FAILED, PROMPT_UNFINISHED };
+enum prompt_outcome { PROMPT_DONE, PROMPT_FAILED, PROMPT_UNFINISHED, PROMPT_LEAVE };
 /* Runs an expression or statements, and prints the values or the error. Unless the text is `final`, one that
  * more lines could finish is left alone. */
 enum prompt_outcome prompt_evaluate(struct prompt *prompt, struct bytes text, bool final);

@@ -92,14 +92,13 @@ static int read_terminal(struct repl *repl) {
     editor_open(prompt_complete, &repl->prompt);
     interrupt_catch(repl->node);
     printf("Stemma %s. `help` lists the operations; Ctrl-D leaves.\n", STEMMA_VERSION);
-    for (enum editor_outcome outcome;
-         (outcome = editor_read(input.size ? "   ...> " : "stemma> ", &input)) != EDITOR_END;
-         interrupt_clear()) {
-        if (outcome == EDITOR_LINE) {
-            if (prompt_evaluate(&repl->prompt, buffer_bytes(&input), false) == PROMPT_UNFINISHED) continue;
-            editor_remember(buffer_bytes(&input));
-        }
-        input.size = 0;
+    for (enum prompt_outcome outcome = PROMPT_DONE; outcome != PROMPT_LEAVE; interrupt_clear()) {
+        if (outcome != PROMPT_UNFINISHED) input.size = 0;
+        enum editor_outcome got = editor_read(input.size ? "   ...> " : "stemma> ", &input);
+        if (got == EDITOR_END) break;
+        outcome =
+            got == EDITOR_LINE ? prompt_evaluate(&repl->prompt, buffer_bytes(&input), false) : PROMPT_DONE;
+        if (outcome != PROMPT_UNFINISHED) editor_remember(buffer_bytes(&input));
     }
     interrupt_release();
     editor_close();
@@ -119,6 +118,7 @@ static int read_pipe(struct repl *repl) {
                              : 0;
         if (size > 0) buffer_append(&input, line + skipped, (size_t)size - skipped);
         enum prompt_outcome outcome = prompt_evaluate(&repl->prompt, buffer_bytes(&input), size < 0);
+        if (outcome == PROMPT_LEAVE) break;
         failed |= outcome == PROMPT_FAILED;
         if (outcome != PROMPT_UNFINISHED) input.size = 0;
     }

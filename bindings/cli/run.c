@@ -139,6 +139,7 @@ static int run_root(struct run *run, const char *path) {
         return EXIT_USAGE;
     }
     node_start(run->local.node);
+    upgrader_stop(run->local.node); /* An automatic upgrade may mend what stalled in an earlier run. */
     bool exists;
     if (look_back(run, &exists, &error)) {
         output_error(&error);

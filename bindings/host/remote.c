@@ -114,6 +114,8 @@ static int read_answer(const struct exchange *exchange, bool *ok, struct buffer 
     curl_easy_getinfo(remote->curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(remote->curl, CURLINFO_CONTENT_TYPE, &type);
     if (status == 401 && !remote->token) return (int)(*error = remote->no_token).code;
+    if (status == 414)
+        return error_set(error, STEMMA_LIMIT, "the arguments are too long for the server's URLs");
     struct tree tree;
     const msgpack_object *value = NULL;
     if (type && g_str_has_prefix(type, MSGPACK_TYPE) &&

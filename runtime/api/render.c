@@ -10,7 +10,9 @@ static void add_traceback(struct buffer *out, struct bytes text) {
         stop = memchr(at, '\n', (size_t)(end - at));
         if (!stop) stop = end;
         struct bytes frame = {at, (size_t)(stop - at)};
-        if (frame.size == 0 || bytes_equal(frame, BYTES("stack traceback:"))) continue;
+        if (frame.size == 0 || bytes_equal(frame, BYTES("stack traceback:")) ||
+            bytes_equal(frame, BYTES("[C]: in ?")))
+            continue;
         add(out, between);
         text_safe(out, frame);
         between = " < ";
@@ -40,16 +42,24 @@ static void add_pairs(struct buffer *out, const msgpack_object *map, const char 
     free(pairs);
 }
 
-void render_add_error(struct buffer *out, const msgpack_object *error) {
+static bool begins_with_path(struct bytes message, struct bytes path) {
+    return message.size > path.size && message.data[path.size] == ' ' &&
+           memcmp(message.data, path.data, path.size) == 0;
+}
+
+void render_add_error(struct buffer *out, const msgpack_object *error, struct bytes subject) {
+    struct bytes source = answer_text(error, "source");
     add_cause(out, "", error);
     add_pairs(out, error, (const char *[]){"code", "message", "source", NULL});
-    if (!tree_get(error, "source")) return;
+    if (!source.size || bytes_equal(source, subject) ||
+        begins_with_path(answer_text(error, "message"), source))
+        return;
     add_field(out, " (from ", error, "source");
     add(out, ")");
 }
 
 void render_error(struct buffer *out, const msgpack_object *answer) {
-    render_add_error(out, answer);
+    render_add_error(out, answer, NO_BYTES);
     add(out, "\n");
 }
 

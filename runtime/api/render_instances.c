@@ -113,7 +113,7 @@ void render_inspect(struct buffer *out, const msgpack_object *answer) {
         else if (strcmp(key, "state") == 0 || strcmp(key, "result") == 0)
             text_value(out, value, LABEL);
         else if (strcmp(key, "error") == 0)
-            render_add_error(out, value);
+            render_add_error(out, value, answer_text(answer, "path"));
         else
             text_field(out, answer, key);
         add(out, "\n");

@@ -115,7 +115,8 @@ static void add_token(struct buffer *out, const msgpack_object *row) {
     add_field(out, "\t", row, "role");
     add_field(out, "\t", row, "path");
     add_time(out, "\t", row, "created");
-    add_field(out, "\t", row, "name");
+    add(out, "\t");
+    text_field(out, row, "name");
 }
 
 /* A new token stands alone, for a script to capture. */

@@ -41,8 +41,8 @@ static inline void add_cause(struct buffer *out, const char *before, const msgpa
     add_field(out, ": ", error, "message");
 }
 
-/* With all its fields, on one line. */
-void render_add_error(struct buffer *out, const msgpack_object *error);
+/* With all its fields, on one line. Its source is left out if that is the `subject`, a path. */
+void render_add_error(struct buffer *out, const msgpack_object *error, struct bytes subject);
 /* `add_row` appends one row's cells, without the line's end. */
 void render_add_table(struct buffer *out, const msgpack_object *answer, const char *head,
                       const char *if_empty, renderer *add_row);

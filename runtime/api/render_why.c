@@ -55,7 +55,7 @@ static void add_link(struct buffer *out, const msgpack_object *link, bool same_i
     size_t size = out->size;
     if (tree_get(link, "error")) {
         add(out, "  ");
-        render_add_error(out, tree_get(link, "error"));
+        render_add_error(out, tree_get(link, "error"), answer_text(link, "path"));
     } else if (tree_get(link, "kind")) {
         add_task(out, link);
         return;

@@ -26,7 +26,7 @@ struct upgrader {
 
 /* With `wait` it works on the calling thread. */
 void upgrader_run(struct node *node, enum upgrader_scope scope, bool wait);
-/* Once the node is `stopping`. */
+/* Waits for its thread to finish, or if the node is `stopping`, to give up. */
 void upgrader_stop(struct node *node);
 
 #endif

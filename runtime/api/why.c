@@ -15,6 +15,7 @@ enum cause {
     CAUSE_MISSING,
     CAUSE_BUSY,
     CAUSE_TIMER,
+    CAUSE_TIMED_CONDITION,
     CAUSE_UNKNOWN,
     CAUSE_HIDDEN,
     CAUSE_IDLE,
@@ -32,6 +33,7 @@ static const struct {
     [CAUSE_MISSING] = {"missing", "does not exist"},
     [CAUSE_BUSY] = {"busy", "has work under way"},
     [CAUSE_TIMER] = {"timer", "waits for a timer"},
+    [CAUSE_TIMED_CONDITION] = {"condition", "waits for a condition, or its timeout"},
     [CAUSE_UNKNOWN] = {"unknown", "waits for more than can be followed at once; ask why of it"},
     [CAUSE_HIDDEN] = {"hidden", "waits for an instance that this token may not see"},
     [CAUSE_IDLE] = {"idle", "waits for a message, and lives until it is ended"},
@@ -147,7 +149,8 @@ static void follow_task(struct search *search, struct subject *subject, const ms
         follow_whole(search, subject);
     for (uint32_t i = 0; i < on.size; i++)
         follow_instance(search, answer_text(&on.ptr[i], "path"), &on.ptr[i]);
-    if (on.size == 0) conclude(search, has_timer ? CAUSE_TIMER : on_condition ? CAUSE_CONDITION : CAUSE_BUSY);
+    if (on.size == 0 && on_condition) conclude(search, has_timer ? CAUSE_TIMED_CONDITION : CAUSE_CONDITION);
+    if (on.size == 0 && !on_condition) conclude(search, has_timer ? CAUSE_TIMER : CAUSE_BUSY);
     leave(search);
 }
 
