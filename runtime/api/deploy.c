@@ -154,7 +154,9 @@ static int read_and_collect(void *context, const char *name, struct buffer *text
     return rc;
 }
 
-static void ignore_definition(void *context, const struct definition *definition) { (void)context, (void)definition; }
+static void ignore_definition(void *context, const struct definition *definition) {
+    (void)context, (void)definition;
+}
 
 static int collect(struct collection *collection, const struct behaviour *behaviour, struct error *error) {
     struct files files = {.entries = (const char *const *)collection->bundle.entries->pdata,
@@ -184,9 +186,11 @@ int deploy_collect(const struct behaviour *behaviour, struct bytes place, struct
     struct bundle *bundle = &collection.bundle;
     size_t mark = pack_open(sources);
     int rc = gather_disk(bundle, place, entry.size == 0, error);
-    if (rc == 0 && !bytes_equal(bytes_of(bundle->folder), place)) buffer_add(only, bytes_of(bundle->entries->pdata[0]));
+    if (rc == 0 && !bytes_equal(bytes_of(bundle->folder), place))
+        buffer_add(only, bytes_of(bundle->entries->pdata[0]));
     if (entry.size) g_ptr_array_add(bundle->entries, g_strndup(entry.data, entry.size));
-    if (rc == 0) rc = bundle->entries->len ? collect(&collection, behaviour, error) : refuse_empty(place, error);
+    if (rc == 0)
+        rc = bundle->entries->len ? collect(&collection, behaviour, error) : refuse_empty(place, error);
     pack_close_map(sources, mark, g_hash_table_size(collection.names));
     g_hash_table_unref(collection.names);
     g_ptr_array_unref(bundle->entries);

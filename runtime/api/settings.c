@@ -43,8 +43,8 @@ int settings_set_limit(struct settings *settings, const msgpack_object *name, co
     const struct limit *limit = &limits[index];
     if (check_limit(limit, value, &number, error)) return error_prefix(error, "%s", limit->name);
     uint32_t narrow = (uint32_t)number;
-    memcpy((char *)&settings->limits + limit->offset, limit->size == sizeof narrow ? (void *)&narrow : &number,
-           limit->size);
+    memcpy((char *)&settings->limits + limit->offset,
+           limit->size == sizeof narrow ? (void *)&narrow : &number, limit->size);
     return 0;
 }
 
@@ -117,8 +117,13 @@ static const struct {
     const char *name;
     int (*set)(struct settings *, const msgpack_object *, struct error *);
 } setters[] = {
-    {"data", set_data}, {"workers", set_workers}, {"virtual_time", set_virtual_time},
-    {"verify_replay", set_verify_replay}, {"now", set_now}, {"seed", set_seed}, {"limits", set_limits},
+    {"data", set_data},
+    {"workers", set_workers},
+    {"virtual_time", set_virtual_time},
+    {"verify_replay", set_verify_replay},
+    {"now", set_now},
+    {"seed", set_seed},
+    {"limits", set_limits},
 };
 
 int settings_set(struct settings *settings, struct bytes name, const msgpack_object *value,
