@@ -169,7 +169,8 @@ void editor_open(completer *complete, void *context) {
     el_set(line, EL_PROMPT, give_prompt);
     el_set(line, EL_HIST, history, editor.history);
     el_set(line, EL_GETCFN, read_character);
-    el_set(line, EL_ADDFN, "complete", "Complete a name or a path", on_tab);
+    el_wset(line, EL_ADDFN, L"complete", L"Complete a name or a path",
+            on_tab); /* el_set would leak copies. */
     el_set(line, EL_BIND, "^I", "complete", NULL);
     el_set(line, EL_BIND, "^R", "em-inc-search-prev", NULL);
     el_set(line, EL_BIND, "^W", "ed-delete-prev-word", NULL);
