@@ -81,6 +81,7 @@ describe("stemma run", function()
     ["cannot read nowhere.json"] = { SHOP, "main", "@nowhere.json" },
     ['"2" is one argument too many'] = { SHOP, "main", "1", "2" },
     ['unknown option "--fast"'] = { SHOP, "--fast" },
+    ["unknown option \"-x\""] = { SHOP, "-x" },
     ["--data needs a value"] = { SHOP, "--data", "--virtual-time" },
     ["--virtual-time takes no value"] = { SHOP, "--virtual-time=1" },
     ["--workers: expected a whole number from 1 to 64"] = { SHOP, "--workers", "0" },

@@ -57,7 +57,8 @@ static void set_editing(bool editing) {
 static void on_disturbance(int number) { /* The window has a new size, or the shell has had the terminal. */
     (void)number;
     editor.disturbed = true;
-    eventfd_write(editor.news, 1);
+    ssize_t written = write(editor.news, &(eventfd_t){1}, sizeof(eventfd_t));
+    (void)written; /* It fails only if it is readable already. */
 }
 
 static void interject_now(void) {

@@ -7,9 +7,9 @@
 #include "base/json.h"
 #include "cli/present.h"
 
-#define EACH_PARAMETER(name, operation)                                                                      \
-    for (const struct parameter *name = (operation)->parameters;                                             \
-         (name) < (operation)->parameters + operation_parameter_count(operation); (name)++)
+#define EACH_PARAMETER(operation)                                                                            \
+    for (const struct parameter *parameter = (operation)->parameters;                                        \
+         parameter < (operation)->parameters + operation_parameter_count(operation); parameter++)
 
 static const char *value_name(const struct parameter *parameter) {
     switch (parameter->type) {
@@ -84,7 +84,7 @@ static void add_example_word(struct buffer *out, const struct parameter *paramet
 static void describe_operands(struct manual *manual, const struct operation *operation) {
     struct buffer cells = {0};
     buffer_printf(&manual->operands, "%s", "");
-    EACH_PARAMETER(parameter, operation) {
+    EACH_PARAMETER(operation) {
         if (parameter->place == PLACE_OPTION) break;
         bool optional = parameter->place == PLACE_OPTIONAL;
         buffer_printf(&manual->operands, "%s%s", cells.size ? " " : "", optional ? "[" : "");
@@ -103,7 +103,7 @@ static void describe_operands(struct manual *manual, const struct operation *ope
 }
 
 static void list_flags(struct flag *flag, const struct operation *operation) {
-    EACH_PARAMETER(parameter, operation) {
+    EACH_PARAMETER(operation) {
         if (parameter->place == PLACE_OPTION)
             *flag++ = (struct flag){parameter->name, value_name(parameter), parameter->help};
         else if (parameter->place == PLACE_OPTIONAL && parameter->type == ARG_SUBTREE)
@@ -126,7 +126,7 @@ void manual_open(struct manual *manual, const struct operation *operation) {
     struct example example;
     example_open(&example, operation);
     buffer_printf(&manual->example, "stemma %s", operation->name);
-    EACH_PARAMETER(parameter, operation) {
+    EACH_PARAMETER(operation) {
         const msgpack_object *value = tree_get(&example.arguments.root, parameter->name);
         if (value) add_example_word(&manual->example, parameter, value);
     }
@@ -146,7 +146,7 @@ static void add_call(struct buffer *out, const struct operation *operation, cons
     const char *between = "";
     bool in_options = false;
     buffer_printf(out, "%s(", operation->name);
-    EACH_PARAMETER(parameter, operation) {
+    EACH_PARAMETER(operation) {
         const msgpack_object *value = tree_get(values, parameter->name);
         if (values && !value) continue;
         bool is_option = parameter->place == PLACE_OPTION;
@@ -164,7 +164,7 @@ void manual_add_function(struct buffer *out, const struct operation *operation) 
     struct buffer cells = {0};
     add_call(out, operation, NULL);
     buffer_printf(out, "\n%s\n\n", operation->help);
-    EACH_PARAMETER(parameter, operation)
+    EACH_PARAMETER(operation)
     buffer_printf(&cells, "  %s\t%s\n", parameter->name, parameter->help);
     text_columns(out, buffer_bytes(&cells));
     buffer_free(&cells);

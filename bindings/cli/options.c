@@ -23,21 +23,21 @@ static bool is_option(const char *word) { return word[0] == '-' && word[1] && !g
 
 static bool is_duration(const char *word) { return g_ascii_isdigit(word[0]); }
 
-/* Takes the option at `*word`, and moves on to its value if that is the next word. */
-static int take_option(const struct command *command, char ***word, char **end, struct given *given,
+/* `next` is the word that follows, or NULL. It becomes the value if one is wanted. */
+static int take_option(const struct command *command, const char *text, const char *next, struct given *given,
                        struct error *error) {
-    const char *text = **word, *equals = strchr(text, '='), *next = *word + 1 < end ? (*word)[1] : NULL;
+    const char *equals = strchr(text, '=');
     struct bytes name = {text, equals ? (size_t)(equals - text) : strlen(text)};
     const struct flag *flag =
         text[1] == '-' ? find_flag(command, (struct bytes){text + 2, name.size - 2}) : NULL;
-    if (!flag) return error_set(error, STEMMA_BAD_VALUE, "unknown option %s", quote_text(name).text);
     *given = (struct given){flag, equals ? equals + 1 : "true"};
+    if (!flag) return error_set(error, STEMMA_BAD_VALUE, "unknown option %s", quote_text(name).text);
     if (equals && !flag->value)
         return error_set(error, STEMMA_BAD_VALUE, "%.*s takes no value", BYTES_ARGS(name));
     if (equals || !flag->value || (flag->value[0] == '[' && !(next && is_duration(next)))) return 0;
-    if (!next || g_str_has_prefix(next, "--"))
+    if (!next || strncmp(next, "--", 2) == 0)
         return error_set(error, STEMMA_BAD_VALUE, "%s needs a value: %s %s", text, text, flag->value);
-    given->value = *++*word;
+    given->value = next;
     return 0;
 }
 
@@ -59,18 +59,22 @@ static int check_operands(const struct command *command, const struct command_li
 int options_read(const struct command *command, int argc, char **argv, struct command_line *line,
                  struct error *error) {
     *line = (struct command_line){0};
-    char **word = argv + 1, **end = argv + argc;
-    for (bool options_end = false; word < end; word++) {
+    bool options_end = false;
+    for (int at = 1; at < argc; at++) {
+        const char *word = argv[at], *next = at + 1 < argc ? argv[at + 1] : NULL;
         if (line->operand_count + 1 == OPTIONS_MOST || line->given_count == OPTIONS_MOST)
             return error_set(error, STEMMA_BAD_VALUE, "too many arguments");
-        if (options_end || !is_option(*word))
-            line->operands[line->operand_count++] = *word;
-        else if (strcmp(*word, "--") == 0)
+        if (options_end || !is_option(word)) {
+            line->operands[line->operand_count++] = word;
+        } else if (strcmp(word, "--") == 0) {
             options_end = true;
-        else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0)
+        } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
             line->wants_help = true;
-        else if (take_option(command, &word, end, &line->given[line->given_count++], error))
-            return STEMMA_BAD_VALUE;
+        } else {
+            if (take_option(command, word, next, &line->given[line->given_count], error))
+                return STEMMA_BAD_VALUE;
+            at += line->given[line->given_count++].value == next;
+        }
     }
     return check_operands(command, line, error);
 }
@@ -103,7 +107,7 @@ const char *options_value(const struct command_line *line, const char *name) {
 }
 
 static bool sets_limit(const struct flag *flag) {
-    return flag && strcmp(flag->name, "limit") == 0 && strchr(flag->value, '=');
+    return flag && flag->value && strcmp(flag->name, "limit") == 0 && strchr(flag->value, '=');
 }
 
 void options_help(const struct command *command, struct buffer *out) {

@@ -275,9 +275,10 @@ int why_explain(struct node *node, const struct arguments *arguments, struct buf
     search->grant = arguments->caller->grant;
     search->error = error;
     search->subjects = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, subject_free);
-    follow_instance(search, arguments->path.text, NULL);
+    struct subject *first = subject_at(search, arguments->path.text);
+    if (first) follow_instance(search, arguments->path.text, NULL);
     int rc = search->rc;
-    if (rc == 0) pack_explanation(out, search, subject_at(search, arguments->path.text));
+    if (first && rc == 0) pack_explanation(out, search, first);
     g_hash_table_unref(search->subjects);
     free(search);
     return rc;
