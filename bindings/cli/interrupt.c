@@ -27,7 +27,8 @@ static void *relay(void *unused) {
     while (!catcher.released) {
         if (sem_wait(&catcher.signalled) != 0 || catcher.released) continue;
         pthread_mutex_lock(&catcher.lock);
-        if (!catcher.pending) fputc('\n', stderr); /* The cursor is behind a "^C", or in a line being edited. */
+        if (!catcher.pending)
+            fputc('\n', stderr); /* The cursor is behind a "^C", or in a line being edited. */
         catcher.pending = true;
         if (catcher.node) node_interrupt(catcher.node, &(struct error){STEMMA_CANCELLED, "interrupted"});
         eventfd_write(catcher.descriptor, 1);
