@@ -133,6 +133,7 @@ static bool push_function(lua_State *L, const struct step *step) {
     case STEP_MESSAGE: return push_member(L, program->on, step->in.name);
     case STEP_QUERY: return push_member(L, program->query, step->in.name);
     case STEP_HOOK: return push_member(L, program->when, step->in.name);
+    case STEP_SUMMARY: return push_member(L, program->when, BYTES("summary"));
     case STEP_UPGRADED: return push_member(L, program->when, BYTES("upgraded"));
     default: break;
     }
@@ -257,6 +258,7 @@ static struct fiber *prepare(struct machine *machine, struct step *step) {
         fiber->role = step->in.kind;
         fiber->asked = step->in.flags & ENTRY_ASKS;
         if (step->in.kind == STEP_QUERY) machine->barrier.read_only = "a query";
+        if (step->in.kind == STEP_SUMMARY) machine->barrier.read_only = "when:summary";
         lua_pushcfunction(fiber->thread, begin_task);
     } else if (step->in.kind == STEP_UNDO) {
         if (fiber->busy) give_thread(machine, fiber);

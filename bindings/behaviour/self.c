@@ -3,13 +3,13 @@
 #include "behaviour/sandbox.h"
 #include "behaviour/self.h"
 
-static const luaL_Reg *const method_groups[] = {self_message_methods, self_life_methods, self_wait_methods};
+static const luaL_Reg *const method_groups[] = {self_message_methods, self_life_methods, self_wait_methods,
+                                                self_monitor_methods};
 
 bool self_is_reserved(const char *name) {
     /* The contract's other built-ins are kept free too, so that a script that deploys now always will. */
-    static const char *const others[] = {
-        "state",   "path", "id",      "parent", "version", "sender",   "message",   "report",     "count",
-        "summary", "emit", "observe", "http",   "fetch",   "transact", "subscribe", "unsubscribe"};
+    static const char *const others[] = {"state",   "path", "id",    "parent",   "version",   "sender",
+                                         "message", "http", "fetch", "transact", "subscribe", "unsubscribe"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (!strcmp(others[i], name)) return true;
     for (size_t i = 0; i < COUNT_OF(method_groups); i++)
@@ -93,7 +93,7 @@ static int read_field(lua_State *L) {
     } else if (bytes_equal(key, BYTES("id"))) {
         push_id(L, path_id(step->path));
     } else if (bytes_equal(key, BYTES("version"))) {
-        lua_pushinteger(L, step->version);
+        lua_pushinteger(L, step->in.version);
     } else {
         lua_pushnil(L);
     }

@@ -100,7 +100,8 @@ void self_push(lua_State *L);
 struct step *self_step(lua_State *L);
 struct step *self_acting(lua_State *L, const char *verb);
 struct step *self_waiting(lua_State *L);
-extern const luaL_Reg self_message_methods[], self_life_methods[], self_wait_methods[];
+extern const luaL_Reg self_message_methods[], self_life_methods[], self_monitor_methods[],
+    self_wait_methods[];
 
 /* self_arguments.c. Each raises `bad_value`. */
 struct address self_check_address(lua_State *L, int index);
@@ -115,6 +116,9 @@ bool self_check_options(lua_State *L, int index, const char *what, const char *c
 int self_check_undo_option(lua_State *L, int options);
 /* False within an undo, where another is ignored. */
 bool self_may_add_undo(lua_State *L);
+
+/* self_wait.c: ends the step, to wait for the reply to this request. */
+int self_await_reply(lua_State *L, struct step *step, enum step_request kind, uint64_t id);
 
 /* self_message.c: makes the request at arguments 2 to 5, and gives the index of its undo, or 0. */
 int self_request(lua_State *L, struct step *step, enum step_request kind, struct promise *promise);

@@ -28,6 +28,11 @@ static int after_request(lua_State *L, int status, lua_KContext kind) {
     return 1;
 }
 
+int self_await_reply(lua_State *L, struct step *step, enum step_request kind, uint64_t id) {
+    step_wait_for(step, id);
+    return suspend(L, step, WAIT_CALL, WHEN_NEVER, kind, after_request);
+}
+
 /* It needs no future, unless that is to hold an undo. */
 static int ask(lua_State *L, enum step_request kind) {
     struct step *step = self_waiting(L);
@@ -35,8 +40,7 @@ static int ask(lua_State *L, enum step_request kind) {
     int undo = self_request(L, step, kind, &promise);
     if (undo) future_push(L, &promise, undo);
     if (kind == REQUEST_CONVERSE) lua_pushlstring(L, promise.to.path.data, promise.to.path.size);
-    step_wait_for(step, promise.id);
-    return suspend(L, step, WAIT_CALL, WHEN_NEVER, kind, after_request);
+    return self_await_reply(L, step, kind, promise.id);
 }
 
 static int call(lua_State *L) { return ask(L, REQUEST_CALL); }

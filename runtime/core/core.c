@@ -1,6 +1,9 @@
 #include "base/hash.h"
 #include "core/parts.h"
 
+/* Each gets one turn in this many while there is other work. */
+enum { BROOD_SHARE = 2, OLDEST_BROOD_SHARE = 1 << 16, SWEEP_SHARE = 4 };
+
 void core_open(struct core *core, const struct core_options *options) {
     *core = (struct core){.options = *options, .dormant_ms = NEVER_MS};
     core->outboxes = memory_zeroed(options->workers * sizeof *core->outboxes);
@@ -31,12 +34,15 @@ void core_close(struct core *core) {
     if (core->machine) core->options.behaviour->close(core->machine);
     places_close(&core->places);
     heap_free(&core->timers);
+    rollup_free(&core->rollup);
+    free(core->ready.slots);
+    free(core->brood.slots);
     for (unsigned i = 0; i < core->options.workers; i++) buffer_free(&core->outboxes[i]);
     free(core->outboxes);
     struct buffer *buffers[] = {
         &all,           &core->loads,     &core->outputs,  &core->dirty,   &core->suspects,
         &core->value,   &core->traceback, &core->observed, &core->awaited, &core->address,
-        &core->scratch, &core->poisoned};
+        &core->scratch, &core->poisoned,  &core->report};
     for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
 }
 
@@ -68,20 +74,41 @@ void core_route(struct core *core) {
     for (struct link *link; (link = ring_shift(&core->queue));) route(core, (struct message *)link);
 }
 
+/* The brood is a stack, on which the present step's lie in the order that they should run in reverse. */
+static void stack_hatched(struct core *core) {
+    for (size_t low = core->brood.count - core->hatched, high = core->brood.count; low + 1 < high; low++) {
+        void **a = deque_at(&core->brood, low), **b = deque_at(&core->brood, --high), *first = *a;
+        *a = *b;
+        *b = first;
+    }
+    core->hatched = 0;
+}
+
+static struct instance *next_ready(struct core *core) {
+    core->counts.ready--;
+    if (LIKELY(!core->brood.count)) return deque_shift(&core->ready);
+    if (core->hatched) stack_hatched(core);
+    if (core->ready.count && core->turns % BROOD_SHARE) return deque_shift(&core->ready);
+    return core->turns % OLDEST_BROOD_SHARE ? deque_pop(&core->brood) : deque_shift(&core->brood);
+}
+
 bool core_work(struct core *core) {
     if (UNLIKELY(heap_next_ms(&core->timers) <= core->now_ms)) timer_fire_due(core);
     core_route(core);
-    struct instance *instance = core->first_ready;
-    if (!instance) return heap_next_ms(&core->timers) <= core->now_ms;
-    core->first_ready = instance->next_ready;
-    core->counts.ready--;
+    core->turns++;
+    bool sweeps = core->sweeps[PACE_OWN].left || core->sweeps[PACE_RELAY].left;
+    if (UNLIKELY(sweeps) && (core->turns % SWEEP_SHARE == 1 || !core->counts.ready)) {
+        flow_sweep_one(core);
+        return true;
+    }
+    if (!core->counts.ready) return heap_next_ms(&core->timers) <= core->now_ms;
+    struct instance *instance = next_ready(core);
     if (instance->presence == PRESENCE_LIVE) turn_take(core, instance);
     instance->flags &= ~INSTANCE_READY;
-    if (instance->presence == PRESENCE_LIVE) {
-        if (turn_has_step(instance) || (instance->phase && ending_can_advance(instance)))
-            core_ready(core, instance);
-    } else {
+    if (instance->presence != PRESENCE_LIVE) {
         instance_vacate(core, instance);
+    } else if (turn_has_step(instance) || (instance->phase && ending_can_advance(instance))) {
+        core_ready(core, instance);
     }
     return true;
 }

@@ -4,7 +4,9 @@
 #ifndef STEMMA_CORE_CORE_H
 #define STEMMA_CORE_CORE_H
 
+#include "base/deque.h"
 #include "core/instance.h"
+#include "core/monitor/rollup.h"
 #include "core/watchlist.h"
 
 struct core_options {
@@ -29,8 +31,9 @@ enum output_kind {
 
 /* Where idempotency keys live, before a hash: no script or client can spell this. */
 #define KEY_PATH "/.key:"
+#define TOTALS_PATH "/.totals"
 
-/* A core with suspects wants core_patrol this often. */
+/* A wait is looked into for deadlock once it has lasted this long. */
 enum { CORE_PATROL_MS = 100 };
 /* A row's wake time that means "at start-up, before anything else", and "at once". */
 enum { WAKE_LOST_MS = 0, WAKE_NOW_MS = 1 };
@@ -40,7 +43,16 @@ enum { WAKE_AHEAD_MS = 1000 };
 struct core_counts {
     uint64_t steps, dropped, faults, stalls;
     uint64_t holds; /* Times that a sender was held or let go. */
-    size_t resident, memory_only, ready, suspects;
+    size_t resident, memory_only, ready;
+};
+
+/* Why an instance's roll-up is stale: for a change of its own, or of a child's. */
+enum pace { PACE_OWN, PACE_RELAY, PACE_COUNT };
+
+struct sweep {
+    struct link *instances;
+    size_t count, left; /* In all, and in the sweep that is under way. */
+    int64_t due_ms;
 };
 
 struct core {
@@ -63,7 +75,15 @@ struct core {
     struct machine *machine;
     struct places places;
     struct link *queue; /* Messages to route. It is empty whenever a step begins. */
-    struct instance *first_ready, *last_ready;
+    /* Instances with work. Those that one step has set going in bulk, as it spawns or cancels children, take
+     * turns with the rest, the latest batch first: so a tree is gone through by depth, with little of it
+     * alive at once. */
+    struct deque ready, brood;
+    size_t hatched; /* Those at the back of the brood, which are of the present step. */
+    unsigned turns;
+    struct sweep sweeps[PACE_COUNT];
+    int64_t patrol_ms;
+    struct rollup rollup;
     struct heap timers; /* Of instances, by their first timer. */
     uint64_t draws;
     size_t gates;
@@ -72,8 +92,8 @@ struct core {
     size_t shelved[SHELF_COUNT];
     struct version *loaded;
     struct detective *detective;
-    /* Scratch. The first five belong to the running step. */
-    struct buffer value, traceback, observed, awaited, address, scratch;
+    /* Scratch. The first six belong to the running step. */
+    struct buffer value, traceback, observed, awaited, report, address, scratch;
 };
 
 void core_open(struct core *core, const struct core_options *options);
@@ -93,9 +113,13 @@ bool core_work(struct core *core);
 /* Routes what has been received, and runs no step but queries. */
 void core_route(struct core *core);
 
-/* Looks for deadlocks among waits that have lasted, or if `idle` among all. `changes` is the sum of the
- * steps and holds of all cores. False if there was nothing to look into. */
-bool core_patrol(struct core *core, bool idle, uint64_t changes);
+/* Begins those of the chores that are due, or if the node is `idle` all. `changes` is the sum of the steps
+ * and holds of all cores. False if there was nothing to do. */
+bool core_do_chores(struct core *core, int64_t real_ms, bool idle, uint64_t changes);
+int64_t core_next_chore_ms(struct core *core, int64_t real_ms);
+static inline bool core_has_chores(const struct core *core) {
+    return core->suspects.size || core->sweeps[PACE_OWN].count || core->sweeps[PACE_RELAY].count;
+}
 
 /* Appends this core's part of a commit, and the messages that it holds outside any instance. */
 void core_seal(struct core *core, uint64_t number, struct buffer *rows, struct buffer *transit);

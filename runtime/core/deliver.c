@@ -10,6 +10,8 @@ bool deliver_is_barred(size_t private_size, const struct message *message) {
     case MESSAGE_CALL:
     case MESSAGE_SEND:
     case MESSAGE_QUERY: return true;
+    case MESSAGE_SUMMARY:
+    case MESSAGE_OBSERVE:
     case MESSAGE_AWAIT:
     case MESSAGE_CONVERSE:
     case MESSAGE_SUSPEND:
@@ -129,6 +131,7 @@ static void take_in(struct core *core, struct instance *instance, struct message
 
 static void control(struct core *core, struct instance *instance, struct message *message) {
     enum message_kind kind = message->item.kind;
+    if (message_has(message, MESSAGE_OF_CHILD)) core_hatch(core, instance);
     if (kind == MESSAGE_TERMINATE) {
         ending_terminate(core, instance);
         if (message_has(message, MESSAGE_ASKS)) {
@@ -151,7 +154,8 @@ static void control(struct core *core, struct instance *instance, struct message
 }
 
 static bool reads(enum message_kind kind) {
-    return kind == MESSAGE_QUERY || (kind >= MESSAGE_INSPECT && kind <= MESSAGE_FAULTS);
+    return kind == MESSAGE_QUERY || kind == MESSAGE_SUMMARY ||
+           (kind >= MESSAGE_INSPECT && kind <= MESSAGE_FAULTS);
 }
 
 static void read_from(struct core *core, struct instance *instance, struct message *message) {
@@ -203,6 +207,10 @@ static void deliver_to_live(struct core *core, struct instance *instance, struct
     case MESSAGE_BREAK:
     case MESSAGE_CHECKED: probe_deliver(core, instance, message); break;
     case MESSAGE_PROBE: probe_answer(core, instance, NULL, message); break;
+    case MESSAGE_ROLLUP: flow_receive(core, instance, message); break;
+    case MESSAGE_EVENT: event_deliver(core, instance, message); break;
+    case MESSAGE_OBSERVE:
+    case MESSAGE_UNOBSERVE: event_deliver_observer(core, instance, message); break;
     case MESSAGE_REDELIVER: fault_redeliver(core, instance, message); break;
     case MESSAGE_UPGRADE: upgrade_deliver(core, instance, message); break;
     default: message_free(&core->places, message);

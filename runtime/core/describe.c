@@ -40,6 +40,7 @@ static struct bytes name_of(const struct message *message) {
     case MESSAGE_ENDED: return BYTES("ended");
     case MESSAGE_CONVERSE: return BYTES("conversation");
     case MESSAGE_MISSING: return BYTES("missing");
+    case MESSAGE_EVENT: return BYTES("event");
     default: return message_name(message);
     }
 }
@@ -98,6 +99,7 @@ void describe_step(const struct entry *entry, struct buffer *out) {
     bool is_error = entry->kind == STEP_RAISE || (entry->kind == STEP_REPLY && !(entry->flags & ENTRY_OK));
     pack_uint64(field(&map, "step"), entry->number);
     put_time(&map, "time", entry->now_ms);
+    pack_uint32(field(&map, "version"), entry->version);
     pack_text(field(&map, "kind"), kinds[entry->kind]);
     pack_uint64(field(&map, "task"), entry->task / ID_KINDS);
     put_text(&map, "name", entry->name);
@@ -142,7 +144,7 @@ static bool put_futures(struct group *map, struct instance *instance, const stru
         enum message_kind kind = future->item.kind;
         struct group on = group_open(element(&array));
         pack_text(field(&on, "kind"), kind == MESSAGE_CALL       ? "call"
-                                      : kind == MESSAGE_QUERY    ? "query"
+                                      : future_is_prompt(future) ? "query"
                                       : kind == MESSAGE_CONVERSE ? "conversation"
                                                                  : "result");
         put_text(&on, "path", place_path(future->to));
@@ -206,6 +208,7 @@ void describe(struct core *core, struct instance *instance, struct message *mess
     if (message->item.kind == MESSAGE_HISTORY) history(instance, &out);
     if (message->item.kind == MESSAGE_WAITS) waits(core, instance, &out);
     if (message->item.kind == MESSAGE_FAULTS) faults(instance, &out);
+    if (message->item.kind == MESSAGE_SUMMARY) flow_summarise(core, instance, &out);
     post_reply(core, instance, message, MESSAGE_OK, buffer_bytes(&out));
     buffer_free(&out);
     message_free(&core->places, message);

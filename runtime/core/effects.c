@@ -23,11 +23,13 @@ static void send_off(struct core *core, struct instance *instance, struct messag
         if (message->time_ms) set_deadline(core, instance, future, message->time_ms);
         item_add(core, instance, LIST_FUTURES, &future->item);
         if (message->item.kind == MESSAGE_CONVERSE) peer_invite(core, instance, message->to);
+        if (message->item.kind == MESSAGE_OBSERVE) event_observe(core, instance, message->to);
     }
     post(core, instance, message);
 }
 
 void effects_apply(struct core *core, struct instance *instance, struct step *step) {
+    if (step->reports) flow_report(core, instance, buffer_bytes(&core->report));
     for (struct message *message; (message = (struct message *)ring_shift(&step->effects));) {
         struct future *future = (struct future *)step->effects; /* A request's comes right after it. */
         if (future && future->item.list != LIST_FUTURES) future = NULL;
@@ -38,6 +40,9 @@ void effects_apply(struct core *core, struct instance *instance, struct step *st
             timer_add(core, instance, message);
         } else if (message->item.kind == MESSAGE_CLEAR) {
             timer_clear(core, instance, message->ref);
+            message_free(&core->places, message);
+        } else if (message->item.kind == MESSAGE_COUNT || message->item.kind == MESSAGE_EVENT) {
+            (message->item.kind == MESSAGE_COUNT ? flow_count : event_pass_on)(core, instance, message);
             message_free(&core->places, message);
         } else if (message->item.kind == MESSAGE_ENDED) {
             peer_hang_up(core, instance, message->to);
@@ -52,7 +57,7 @@ void effects_discard(struct core *core, struct step *step) {
     for (struct item *item; (item = (struct item *)ring_shift(&step->effects));)
         item_free(core, item->list, item);
     effects_drop_endings(core, step);
-    step->conditional = false;
+    step->conditional = step->reports = false;
 }
 
 void effects_drop_endings(struct core *core, struct step *step) {

@@ -4,6 +4,7 @@
 
 static void enter(struct core *core, struct instance *instance, enum phase phase) {
     instance->phase = (uint8_t)phase;
+    flow_touch(core, instance);
     ledger_note(core, instance);
     if (instance_has(instance, INSTANCE_TANGLED)) probe_doubt(core, instance);
 }
@@ -13,7 +14,7 @@ void ending_cascade(struct core *core, struct instance *instance, enum message_k
     EACH_ITEM(struct future, child, instance, LIST_FUTURES) {
         if (!future_has(child, FUTURE_CHILD)) continue;
         struct message *message = message_bare(kind);
-        message->item.flags = flags;
+        message->item.flags = flags | MESSAGE_OF_CHILD;
         post_to(core, instance, child->to, child->to_incarnation, message);
         if ((kind != MESSAGE_CANCEL && kind != MESSAGE_TERMINATE) || future_has(child, FUTURE_DOOMED))
             continue;
@@ -51,6 +52,7 @@ static void close_down(struct core *core, struct instance *instance, enum phase 
     instance->flags &= ~(INSTANCE_UNSTARTED | INSTANCE_SUSPENDED);
     close_mail(core, instance, LIST_URGENT);
     close_mail(core, instance, LIST_MAIL);
+    if (!instance_has(instance, INSTANCE_RESTARTING)) close_mail(core, instance, LIST_EVENTS);
     spawn_started(core, instance);
     core_ready(core, instance);
 }
@@ -152,6 +154,7 @@ static void back_off(struct core *core, struct instance *instance) {
 void ending_restart(struct core *core, struct instance *instance) {
     const struct message *input = item_find(instance, LIST_KEPT, ID_INPUT);
     mind_sleep(core, instance);
+    flow_report(core, instance, NO_BYTES);
     if (instance_is_durable(instance)) journal_snapshot(core, instance);
     instance->flags = (instance->flags | INSTANCE_UNSTARTED) & ~(INSTANCE_INITIALISED | INSTANCE_RESTARTING);
     enter(core, instance, PHASE_NONE);

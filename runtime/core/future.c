@@ -55,6 +55,8 @@ void future_on_reply(struct core *core, struct instance *instance, struct messag
         return;
     }
     if (UNLIKELY(future->item.kind == MESSAGE_CONVERSE)) peer_on_answer(core, instance, future->to, reply);
+    if (UNLIKELY(future->item.kind == MESSAGE_OBSERVE) && !message_has(reply, MESSAGE_OK))
+        event_unobserve(core, instance, future->to);
     future_arrive(core, instance, future, reply);
 }
 

@@ -100,7 +100,8 @@ static void write_history(struct ledger *ledger, bool whole, struct buffer *out)
 void image_write(struct instance *instance, bool whole, struct buffer *out) {
     struct ledger *ledger = instance->ledger;
     PACK_RECORD(out, 0, SECTION_HEAD,
-                (instance->flags & INSTANCE_STORED_FLAGS) | (instance->suspect ? INSTANCE_SUSPECT : 0),
+                (instance->flags & INSTANCE_STORED_FLAGS) | (instance->suspect ? INSTANCE_SUSPECT : 0) |
+                    (instance->stale.next ? INSTANCE_STALE : 0),
                 instance->phase, instance->steps, instance->next_id, instance->next_serial,
                 (uint64_t)instance->started_ms, (uint64_t)(instance->now_ms - instance->started_ms),
                 instance->private_size, EXTRA(instance, attempts), (uint64_t)EXTRA(instance, backoff_ms));
@@ -258,7 +259,9 @@ static bool relate(struct core *core, struct instance *instance) {
     for (struct bytes rest = journal_to_replay(ledger); rest.size; ledger->entries++)
         if (journal_skip(&rest).size == 0) return false;
     ledger->stored_suspect = instance_has(instance, INSTANCE_SUSPECT);
-    instance->flags &= ~INSTANCE_SUSPECT;
+    ledger->stored_stale = instance_has(instance, INSTANCE_STALE);
+    instance->flags &= ~(INSTANCE_SUSPECT | INSTANCE_STALE);
+    if (ledger->stored_stale && instance_is_durable(instance)) flow_touch(core, instance);
     if (ledger->stored_suspect) probe_doubt(core, instance);
     return instance->presence != PRESENCE_RECORD || outcome_of(instance);
 }

@@ -30,6 +30,7 @@ static void free_items(struct core *core, struct instance *instance) {
     if (!instance->extras) return;
     heap_remove(&core->timers, &instance->extras->slot);
     heap_free(&instance->extras->timers);
+    tally_free(instance->extras);
     free(instance->extras);
 }
 
@@ -38,11 +39,12 @@ void instance_clear(struct core *core, struct instance *instance) {
     if (instance->presence == PRESENCE_LIVE && !instance_is_durable(instance)) core->counts.memory_only--;
     mind_sleep(core, instance);
     if (instance->suspect) probe_acquit(core, instance);
+    flow_forget(core, instance);
     free_items(core, instance);
     *instance = (struct instance){.place = instance->place,
                                   .twin = instance->twin,
                                   .parent = instance->parent,
-                                  .next_ready = instance->next_ready,
+
                                   .ledger = instance->ledger,
                                   .flags = instance->flags & (INSTANCE_READY | INSTANCE_DIRTY),
                                   .residents = instance->residents,
@@ -72,6 +74,7 @@ void instance_vacate(struct core *core, struct instance *instance) {
 enum status instance_status(struct instance *instance) {
     if (instance->presence == PRESENCE_FORWARD) return STATUS_FORWARD;
     if (instance->presence == PRESENCE_KEY) return STATUS_KEY;
+    if (instance->presence == PRESENCE_TOTALS) return STATUS_TOTALS;
     if (instance->presence == PRESENCE_RECORD) return (enum status)outcome_of(instance)->number;
     assert(instance->presence == PRESENCE_LIVE);
     if (instance_has(instance, INSTANCE_STALLED)) return STATUS_STALLED;
@@ -85,6 +88,7 @@ void instance_set(struct core *core, struct instance *instance, uint32_t flags, 
     bool shows = change_is_wanted(core) && instance->presence == PRESENCE_LIVE;
     enum status before = shows ? instance_status(instance) : STATUS_RUNNING;
     instance->flags = changed;
+    if (flags & (INSTANCE_SUSPENDED | INSTANCE_STALLED | INSTANCE_UNSTARTED)) flow_touch(core, instance);
     if (shows && instance_status(instance) != before)
         change_status(core, instance, instance_status(instance));
     ledger_note(core, instance);

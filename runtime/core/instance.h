@@ -14,6 +14,7 @@ enum presence {
     PRESENCE_RECORD,  /* It has ended. */
     PRESENCE_FORWARD, /* The child here has a scope of its own. */
     PRESENCE_KEY,     /* An idempotency key. */
+    PRESENCE_TOTALS,  /* The roll-up of all roots. */
     PRESENCE_ABSENT,
     PRESENCE_LOADING, /* The store has been asked; its mail is what waits for the answer. */
 };
@@ -43,6 +44,9 @@ enum instance_flag {
     INSTANCE_RETEST = 1 << 9,  /* What its predicates read has changed since they were tried. */
     INSTANCE_TEST_NEWEST = 1 << 10,
     INSTANCE_READS_CLOCK = 1 << 11, /* In a predicate. */
+    INSTANCE_TOLD_UNIT = 1 << 12,
+    INSTANCE_TOLD = 7 << 12,  /* The status that it last sent up, plus one, if that was all that it sent. */
+    INSTANCE_STALE = 1 << 15, /* Its roll-up has changed since. Like INSTANCE_SUSPECT, only in its row. */
     INSTANCE_STORED_FLAGS = (1 << 16) - 1,
 
     INSTANCE_AWAKE = 1 << 16, /* Its mind and fibers are in the machine. */
@@ -50,6 +54,7 @@ enum instance_flag {
     INSTANCE_DIRTY = 1 << 18,
     INSTANCE_DOUBTED = 1 << 19,  /* What its waits depend on has changed. */
     INSTANCE_ON_TRIAL = 1 << 20, /* The detective has yet to answer. */
+    INSTANCE_RELAYS = 1 << 21,   /* It is stale at PACE_RELAY. */
 };
 
 /* What most instances never need. */
@@ -58,9 +63,11 @@ struct extras {
     struct link *lists[LIST_COUNT - LIST_COMMON];
     struct item_index index;
     struct heap timers;
-    uint32_t slot;      /* In the core's heap. */
-    uint32_t shields;   /* Tasks that an ending has to wait for, */
-    uint32_t unwinding; /* and those that have been cancelled or have failed, and are not yet through. */
+    struct tally *tally; /* Finds the items of LIST_TALLY. */
+    uint32_t overtaken;  /* Messages taken since an event was. */
+    uint32_t slot;       /* In the core's heap. */
+    uint32_t shields;    /* Tasks that an ending has to wait for, */
+    uint32_t unwinding;  /* and those that have been cancelled or have failed, and are not yet through. */
     uint32_t conditions, doomed, faults;
     uint64_t searched; /* The node's changes when it last asked whom it waits for. */
     uint32_t attempts; /* Restarts left. */
@@ -76,7 +83,7 @@ struct ledger {
     struct link age;
     uint8_t shelf; /* The list that `age` is on. */
     bool exists;   /* The store may have a row under its key. */
-    bool rewrite, new_snapshot, stored_suspect;
+    bool rewrite, new_snapshot, stored_suspect, stored_stale;
     uint64_t commit; /* The last that it was in. */
     int64_t expire_ms;
     struct buffer journal;
@@ -93,7 +100,7 @@ struct instance {
     struct place *place;
     struct instance *twin;   /* At the same place, in another scope. */
     struct instance *parent; /* NULL at the top of a scope. */
-    struct instance *next_ready;
+    struct link stale;
     struct version *version;
     struct extras *extras;
     struct ledger *ledger;

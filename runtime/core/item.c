@@ -69,7 +69,8 @@ static inline bool is_indexed(const struct instance *instance, enum list list) {
 
 static inline void count(struct core *core, struct instance *instance, const struct item *item, int change) {
     enum list list = item->list;
-    if (list == LIST_MAIL || list == LIST_ASIDE || list == LIST_GATED) instance->mail += change;
+    if (list == LIST_MAIL || list == LIST_ASIDE || list == LIST_GATED || list == LIST_EVENTS)
+        instance->mail += change;
     if (LIKELY(list < LIST_COMMON)) return;
     if (list == LIST_FAULTS) instance->extras->faults += change;
     if (item->kind == MESSAGE_GATE) core->gates += change;

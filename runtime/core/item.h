@@ -23,18 +23,27 @@ enum list {
     LIST_TIES,     /* Peers and gates. */
     LIST_WATCHERS, /* Requests that the end answers. */
     LIST_FAULTS,
+    LIST_OBSERVERS,
     LIST_HELD_BY,  /* Full receivers that slow this instance. */
     LIST_HOLDING,  /* Senders that this one slows. */
     LIST_ASIDE,    /* Mail that an ending instance does not take. */
     LIST_GATED,    /* For a child that `when:missing` has been asked about. */
     LIST_DEFERRED, /* What must not overtake the start. */
+    LIST_EVENTS,   /* They wait behind the mail. */
+    LIST_TALLY,
     LIST_COUNT,
     LIST_COMMON = LIST_TIMERS, /* Those before it are in every instance, the rest in its extras. */
 };
 
 /* An id's low two bits say who chose it, so that replay hands out the same ids as the live steps did. */
 enum { ID_OF_STEP, ID_OF_DEADLINE, ID_OF_CORE, ID_OF_NAME, ID_KINDS };
-enum { ID_OUTCOME = ID_OF_NAME, ID_STALL = ID_KINDS + ID_OF_NAME, ID_INPUT = 2 * ID_KINDS + ID_OF_NAME };
+enum {
+    ID_OUTCOME = ID_OF_NAME,
+    ID_STALL = ID_OUTCOME + ID_KINDS,
+    ID_INPUT = ID_STALL + ID_KINDS,
+    ID_REPORT = ID_INPUT + ID_KINDS,
+    ID_SENT = ID_REPORT + ID_KINDS, /* The roll-up that it last sent up. */
+};
 /* For an item that is looked up by what it is about. */
 uint64_t item_name(enum list list, uint64_t about, uint64_t detail);
 

@@ -14,10 +14,11 @@ void journal_pack(struct buffer *out, const struct entry *entry) {
     for (size_t i = 0; i < count; i++) bytes += texts[i].size;
     bool is_short = bytes < UINT8_MAX - 64; /* The numbers and heads take less than that. */
     size_t mark = is_short ? (buffer_reserve(out, 2), out->size += 2) : pack_open(out);
-    pack_array(out, 7 + count);
+    pack_array(out, 8 + count);
     pack_uint32(out, entry->kind);
     pack_uint32(out, entry->flags);
     pack_uint32(out, entry->hash);
+    pack_uint32(out, entry->version);
     pack_uint64(out, entry->number);
     pack_uint64(out, entry->task);
     pack_uint64(out, entry->ref);
@@ -58,6 +59,7 @@ bool journal_read(struct bytes *journal, struct entry *entry) {
     entry->kind = (enum step_kind)record_number(&record);
     entry->flags = (uint32_t)record_number(&record);
     entry->hash = (uint32_t)record_number(&record);
+    entry->version = (uint32_t)record_number(&record);
     entry->number = record_number(&record);
     entry->task = record_number(&record);
     entry->ref = record_number(&record);

@@ -21,6 +21,7 @@ void ledger_age(struct core *core, struct instance *instance) {
     struct ledger *ledger = instance->ledger;
     enum presence presence = instance->presence;
     unshelve(core, ledger);
+    if (presence == PRESENCE_TOTALS) return; /* Part of it is in memory alone. */
     if (!instance_is_durable(instance) && presence != PRESENCE_ABSENT && presence != PRESENCE_LOADING) return;
     bool in_use =
         presence == PRESENCE_LIVE || (presence == PRESENCE_FORWARD && ledger->expire_ms == NEVER_MS);
@@ -68,8 +69,9 @@ void ledger_restart(struct core *core, struct instance *instance, bool stored) {
 }
 
 static int64_t wake_ms(const struct instance *instance) {
-    if (instance->presence != PRESENCE_LIVE) return NEVER_MS;
-    if (turn_has_step(instance) || ending_can_advance(instance) || instance->suspect) return WAKE_NOW_MS;
+    if (instance->presence != PRESENCE_LIVE && instance->presence != PRESENCE_TOTALS) return NEVER_MS;
+    if (turn_has_step(instance) || ending_can_advance(instance) || instance->suspect || instance->stale.next)
+        return WAKE_NOW_MS;
     return instance->extras ? heap_next_ms(&instance->extras->timers) : NEVER_MS;
 }
 
@@ -114,6 +116,7 @@ static bool write_row(struct core *core, struct instance *instance, struct buffe
     row_pack_end(rows, mark);
     ledger->stored_bytes = (whole ? 0 : ledger->stored_bytes) + rows->size - mark;
     ledger->stored_suspect = instance->suspect;
+    ledger->stored_stale = instance->stale.next;
     ledger->rewrite = false;
     if (!shadow || ledger->item_bytes || instance_has(instance, INSTANCE_PARENT_DURABLE)) return true;
     rows->size = start;
@@ -142,13 +145,15 @@ static void pack_messages(struct buffer *out, struct link *ring) {
 
 void core_seal(struct core *core, uint64_t number, struct buffer *rows, struct buffer *transit) {
     for (size_t i = 0; i < instances_count(&core->dirty); i++)
+        if (instances_of(&core->dirty)[i]->stale.next) flow_before_seal(core, instances_of(&core->dirty)[i]);
+    core_route(core);
+    for (size_t i = 0; i < instances_count(&core->dirty); i++)
         seal(core, instances_of(&core->dirty)[i], number, rows);
     buffer_recycle(&core->dirty);
     core->unsealed_bytes = 0;
     struct link *loading = core->shelves[SHELF_LOADING];
     for (struct link *link = loading; link; link = ring_after(loading, link))
         pack_messages(transit, CONTAINER_OF(link, struct ledger, age)->instance->lists[LIST_URGENT]);
-    pack_messages(transit, core->queue);
 }
 
 static size_t shelf_limit(const struct core *core, enum shelf shelf) {

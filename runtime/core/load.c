@@ -4,6 +4,7 @@
 static enum presence presence_of(enum status status) {
     if (status == STATUS_FORWARD) return PRESENCE_FORWARD;
     if (status == STATUS_KEY) return PRESENCE_KEY;
+    if (status == STATUS_TOTALS) return PRESENCE_TOTALS;
     return status_is_live(status) || status == STATUS_SHADOW ? PRESENCE_LIVE : PRESENCE_RECORD;
 }
 

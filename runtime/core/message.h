@@ -32,6 +32,11 @@ enum message_kind {
     MESSAGE_REDELIVER,
     MESSAGE_KEYED, /* To an idempotency key. name: the fingerprint. payload: an envelope, or none to recall */
     MESSAGE_REMEMBER, /* The same, whose payload is the answer to keep. */
+    MESSAGE_ROLLUP,   /* payload: a change, from a child */
+    MESSAGE_SUMMARY,
+    MESSAGE_EVENT,
+    MESSAGE_OBSERVE, /* number: the period of summaries, with MESSAGE_WATCHES */
+    MESSAGE_UNOBSERVE,
 
     /* Within an instance. */
     MESSAGE_RUN = 64, /* Begins `run` again. */
@@ -48,6 +53,7 @@ enum message_kind {
     MESSAGE_GATE,    /* from: the child. number: messages behind it */
     MESSAGE_PEER,
     MESSAGE_OUTCOME, /* number: status. payload: result or error */
+    MESSAGE_COUNT,
 
     /* These mean nothing after a restart. */
     MESSAGE_PASSING = 128,
@@ -83,6 +89,7 @@ enum message_flag {
     MESSAGE_TRY_AGAIN = 1 << 15,  /* A reply which says that nothing was done, and that this may pass. */
     MESSAGE_INVITED = 1 << 16,    /* Of a peer that we have asked, or that has asked us, in a handshake. */
     MESSAGE_GREETED = 1 << 17,
+    MESSAGE_OBSERVED = 1 << 18, /* From an observed instance to its observer. */
 };
 
 struct message {

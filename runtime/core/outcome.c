@@ -83,6 +83,7 @@ static void tell_everyone(struct core *core, struct instance *instance, const st
     if (!instance->extras) return;
     pressure_release(core, instance);
     item_drop_all(core, instance, LIST_HELD_BY);
+    event_end(core, instance);
     peer_tell_all(core, instance, (enum status)outcome->number, message_payload(outcome));
     for (struct message *watcher; (watcher = item_first(instance, LIST_WATCHERS));) {
         outcome_answer(core, instance, watcher);
@@ -100,6 +101,7 @@ void outcome_publish(struct core *core, struct instance *instance) {
     int64_t expire_ms = expiry_ms(core, instance);
     if (change_is_wanted(core)) change_status(core, instance, (enum status)outcome->number);
     outcome_stop_work(core, instance);
+    flow_end(core, instance);
     tell_everyone(core, instance, outcome);
     bool is_child = instance->parent || path_parent(instance_path(instance)).size;
     if (is_child && (outcome->number != STATUS_LOST || instance_has(instance, INSTANCE_PARENT_DURABLE))) {

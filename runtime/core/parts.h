@@ -4,6 +4,7 @@
 #define STEMMA_CORE_PARTS_H
 
 #include "core/core.h"
+#include "core/monitor/monitor.h"
 
 /* A buffer of pointers to instances. */
 static inline struct instance **instances_of(const struct buffer *buffer) {
@@ -18,9 +19,15 @@ static inline void instances_add(struct buffer *buffer, struct instance *instanc
 static inline void core_ready(struct core *core, struct instance *instance) {
     if (instance_has(instance, INSTANCE_READY)) return;
     instance->flags |= INSTANCE_READY;
-    instance->next_ready = NULL;
-    *(core->first_ready ? &core->last_ready->next_ready : &core->first_ready) = instance;
-    core->last_ready = instance;
+    deque_push(&core->ready, instance);
+    core->counts.ready++;
+}
+/* The same for one that may have a million siblings. */
+static inline void core_hatch(struct core *core, struct instance *instance) {
+    if (instance_has(instance, INSTANCE_READY)) return;
+    instance->flags |= INSTANCE_READY;
+    deque_push(&core->brood, instance);
+    core->hatched++;
     core->counts.ready++;
 }
 uint64_t core_random(struct core *core);
@@ -118,6 +125,8 @@ void perform_execute(struct core *core, struct step *step);
 /* Appends the message of a packed error. */
 void perform_explain(struct bytes error, struct buffer *out);
 void perform_query(struct core *core, struct instance *instance, struct message *message);
+/* Runs `when:summary`. False if that has raised. */
+bool perform_summary(struct core *core, struct instance *instance, struct bytes summary, struct bytes *value);
 void perform_stall(struct core *core, struct instance *instance, struct bytes error);
 void perform_unstall(struct core *core, struct instance *instance);
 
@@ -202,6 +211,7 @@ static inline void pressure_ease(struct core *core, struct instance *receiver) {
 void pressure_deliver(struct core *core, struct instance *instance, struct message *message);
 
 /* probe.c: an instance's side of the search for deadlocks. */
+bool probe_patrol(struct core *core, bool idle, uint64_t changes);
 void probe_suspect(struct core *core, struct instance *instance);
 /* Has its waits looked into again. */
 void probe_doubt(struct core *core, struct instance *instance);

@@ -5,10 +5,11 @@
 void perform_prepare(struct core *core, struct instance *instance, struct step *step, enum step_kind kind) {
     *step = (struct step){
         .in = {.kind = kind,
+               .version = instance->version->number,
                .number = instance->steps + 1,
                .now_ms = core->now_ms > instance->now_ms ? core->now_ms : instance->now_ms},
         .path = instance_path(instance),
-        .version = instance->version->number,
+
         .durable = instance_is_durable(instance),
         .program = mind_program(core, instance->version),
         .mind = &instance->mind,
@@ -143,7 +144,8 @@ static bool run(struct core *core, struct instance *instance, struct step *step,
     core->counts.steps++;
     bool changes = step->wrote || step->in.kind == STEP_REPLY || instance_has(instance, INSTANCE_READS_CLOCK);
     if (changes && EXTRA(instance, conditions)) instance->flags |= INSTANCE_RETEST;
-    if (step->effects) effects_apply(core, instance, step);
+    if (step->wrote && UNLIKELY(instance_trait(instance, TRAIT_SUMMARY))) flow_touch(core, instance);
+    if (step->effects || step->reports) effects_apply(core, instance, step);
     return true;
 }
 
@@ -257,6 +259,21 @@ bool perform_resume(struct core *core, struct instance *instance, struct step *s
 
 void perform_follow(struct core *core, struct instance *instance, struct step *step, struct task *task) {
     follow(core, instance, step, task->item.kind, task, NULL);
+}
+
+bool perform_summary(struct core *core, struct instance *instance, struct bytes summary,
+                     struct bytes *value) {
+    struct error unused;
+    if (mind_wake(core, instance, &unused)) return false;
+    struct step step;
+    perform_prepare(core, instance, &step, STEP_SUMMARY);
+    step.in.flags = ENTRY_ASKS;
+    step.in.payload = summary;
+    perform_execute(core, &step);
+    core->options.behaviour->drop_fiber(core->machine, step.fiber);
+    *value = buffer_bytes(step.value);
+    if (has_raised(&step)) report(core, instance, NOTICE_LOG, *value);
+    return !has_raised(&step);
 }
 
 void perform_query(struct core *core, struct instance *instance, struct message *message) {

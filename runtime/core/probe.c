@@ -7,7 +7,7 @@
 
 void probe_suspect(struct core *core, struct instance *instance) {
     instances_add(&core->suspects, instance);
-    instance->suspect = (uint32_t)(core->counts.suspects = instances_count(&core->suspects));
+    instance->suspect = (uint32_t)instances_count(&core->suspects);
 }
 
 void probe_doubt(struct core *core, struct instance *instance) {
@@ -18,7 +18,8 @@ void probe_doubt(struct core *core, struct instance *instance) {
 }
 
 void probe_acquit(struct core *core, struct instance *instance) {
-    struct instance **suspects = instances_of(&core->suspects), *last = suspects[--core->counts.suspects];
+    struct instance **suspects = instances_of(&core->suspects),
+                    *last = suspects[instances_count(&core->suspects) - 1];
     suspects[instance->suspect - 1] = last;
     last->suspect = instance->suspect;
     core->suspects.size -= sizeof(void *);
@@ -71,9 +72,9 @@ static bool patrol(struct core *core, struct instance *instance, bool idle, uint
     return due || searches;
 }
 
-bool core_patrol(struct core *core, bool idle, uint64_t changes) {
+bool probe_patrol(struct core *core, bool idle, uint64_t changes) {
     bool reported = false;
-    for (size_t i = core->counts.suspects; i > 0; i--) {
+    for (size_t i = instances_count(&core->suspects); i > 0; i--) {
         struct instance *instance = instances_of(&core->suspects)[i - 1];
         if (!instance_has(instance, INSTANCE_ON_TRIAL)) reported |= patrol(core, instance, idle, changes);
     }
@@ -109,7 +110,7 @@ static void refer(struct buffer *out, enum node_kind kind, const struct instance
 
 static bool is_sure_to_settle(const struct future *future) {
     if (future_has(future, FUTURE_CHILD) && !future_has(future, FUTURE_TANGLED)) return true;
-    return future_has(future, FUTURE_TIMED | FUTURE_ARRIVED) || future->item.kind == MESSAGE_QUERY;
+    return future_has(future, FUTURE_TIMED | FUTURE_ARRIVED) || future_is_prompt(future);
 }
 
 static void add_wait(struct buffer *out, struct instance *instance, const struct task *task, bool anything) {

@@ -21,7 +21,7 @@ int replay_open(struct core *core, struct replay *replay, struct version *versio
 void replay_prepare(struct core *core, struct instance *instance, struct replay *replay, struct step *step,
                     enum step_kind kind) {
     perform_prepare(core, instance, step, kind);
-    step->version = replay->version->number;
+    step->in.version = replay->version->number;
     step->program = mind_program(core, replay->version);
     step->mind = &replay->mind;
     step->next_id = replay->next_id;

@@ -55,6 +55,10 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
         key_deliver(core, instance_at(place, message->scope), message);
         return false;
     }
+    if (bytes_equal(place_path(place), BYTES(TOTALS_PATH))) {
+        flow_deliver_to_totals(core, instance_at(place, message->scope), message);
+        return false;
+    }
     if (is_live(parent) && instance_is_starting(parent)) {
         deliver_later(core, parent, message);
         return false;
@@ -99,7 +103,9 @@ static struct instance *descend(struct core *core, struct instance *parent, stru
         return NULL;
     }
     if (place != message->to) return instance;
-    (instance->presence == PRESENCE_KEY ? key_deliver : deliver)(core, instance, message);
+    (instance->presence == PRESENCE_KEY      ? key_deliver
+     : instance->presence == PRESENCE_TOTALS ? flow_deliver_to_totals
+                                             : deliver)(core, instance, message);
     return NULL;
 }
 

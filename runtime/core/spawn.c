@@ -56,9 +56,11 @@ static struct instance *create(struct core *core, struct instance *parent, struc
     } else {
         post_reply(core, instance, message, MESSAGE_OK, NO_BYTES);
     }
+    bool of_child = message_has(message, MESSAGE_OF_CHILD);
     message->item.flags = 0;
     item_add(core, instance, LIST_URGENT, &message->item);
-    core_ready(core, instance);
+    (of_child ? core_hatch : core_ready)(core, instance);
+    flow_touch(core, instance);
     return instance;
 }
 

@@ -15,7 +15,8 @@ enum deed {
     DEED_TIMER,
     DEED_CLEAR,
     DEED_END,
-    DEED_WAIT
+    DEED_WAIT,
+    DEED_EMIT
 };
 
 static void trace(struct step *step) {
@@ -91,10 +92,15 @@ int step_send(struct step *step, struct address to, struct bytes name, struct by
 
 int step_request(struct step *step, const struct request *request, struct promise *promise,
                  struct error *error) {
-    static const enum message_kind kinds[] = {MESSAGE_CALL, MESSAGE_QUERY, MESSAGE_AWAIT, MESSAGE_CONVERSE};
+    static const enum message_kind kinds[] = {MESSAGE_CALL,     MESSAGE_QUERY,   MESSAGE_AWAIT,
+                                              MESSAGE_CONVERSE, MESSAGE_SUMMARY, MESSAGE_OBSERVE};
     struct core *core = step->core;
     struct place *place;
-    if (resolve(step, request->to.path, &place, error)) return (int)error->code;
+    if (request->kind >= REQUEST_SUMMARY && bytes_equal(request->to.path, BYTES("/"))) {
+        place = place_get(&core->places, BYTES(TOTALS_PATH));
+    } else if (resolve(step, request->to.path, &place, error)) {
+        return (int)error->code;
+    }
     *promise = (struct promise){fresh_id(step), {place_path(place), request->to.incarnation}};
     NOTE(step, DEED_REQUEST, place->hash + (uint64_t)request->timeout_ms,
          hash_bytes(request->name) + 2ULL * request->kind + request->undoable);
@@ -107,7 +113,12 @@ int step_request(struct step *step, const struct request *request, struct promis
                                           request->name, request->payload);
     if (!message) return 0;
     message->item.flags = MESSAGE_ASKS | (request->kind == REQUEST_AWAIT ? MESSAGE_WATCHES : 0);
-    if (request->timeout_ms >= 0) message->time_ms = step->in.now_ms + request->timeout_ms;
+    if (request->timeout_ms >= 0 && request->kind == REQUEST_OBSERVE) {
+        message->item.flags |= MESSAGE_WATCHES;
+        message->number = (uint64_t)request->timeout_ms;
+    } else if (request->timeout_ms >= 0) {
+        message->time_ms = step->in.now_ms + request->timeout_ms;
+    }
     add_future(step, message, promise->id, request->undoable);
     return 0;
 }
@@ -266,6 +277,24 @@ void step_log(struct step *step, enum log_level level, struct bytes text, struct
     /* A predicate that holds is run again, in the step that it wakes. */
     if (step->replaying || step->in.kind == STEP_TEST) return;
     post_notice(step->core, step->instance, NOTICE_LOG, level, text, fields);
+}
+
+void step_report(struct step *step, struct bytes values) {
+    step->reports = true;
+    step->core->report.size = 0;
+    buffer_add(&step->core->report, values);
+}
+
+void step_count(struct step *step, struct bytes counts) {
+    add_message(step, MESSAGE_COUNT, NULL, 0, NO_BYTES, counts);
+}
+
+void step_emit(struct step *step, struct bytes name, struct bytes payload) {
+    struct buffer *event = &step->core->scratch;
+    NOTE(step, DEED_EMIT, hash_bytes(name), 0);
+    buffer_recycle(event);
+    event_pack(event, step->path, name, payload);
+    add_message(step, MESSAGE_EVENT, NULL, 0, NO_BYTES, buffer_bytes(event));
 }
 
 uint64_t step_random(struct step *step) {

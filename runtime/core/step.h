@@ -23,6 +23,7 @@ enum step_kind {
     STEP_UPGRADED,
     /* These change nothing, and are not journaled. */
     STEP_QUERY = 64,
+    STEP_SUMMARY,
     STEP_TEST, /* Ends as STEP_RETURNED if the predicate holds or raises, else as STEP_WAITING. */
 };
 
@@ -40,6 +41,7 @@ enum entry_flag {
 struct entry {
     enum step_kind kind;
     uint32_t flags, hash;
+    uint32_t version; /* That it first ran on, which is also what a replay by another is told. */
     uint64_t number, task, ref;
     int64_t now_ms;
     struct bytes name, sender, payload;
@@ -73,7 +75,6 @@ enum step_ending { STEP_FINISH, STEP_FAIL, STEP_RENEW, STEP_ENDINGS };
 struct step {
     struct entry in;
     struct bytes path;
-    uint32_t version;
     bool durable, replaying;
     struct program *program;
     struct mind *mind;
@@ -94,7 +95,7 @@ struct step {
     struct link *effects;
     struct message *endings[STEP_ENDINGS];
     enum wait_mode mode;
-    bool extends, conditional;
+    bool extends, conditional, reports;
     struct buffer *trace; /* If set, gets the hash so far and the place in the script, for each effect. */
     int64_t wait_until_ms;
     uint64_t digest, next_id, draws, questions;
@@ -105,14 +106,21 @@ struct address {
     uint64_t incarnation; /* 0 for whichever lives there. */
 };
 
-enum step_request { REQUEST_CALL, REQUEST_QUERY, REQUEST_AWAIT, REQUEST_CONVERSE };
+enum step_request {
+    REQUEST_CALL,
+    REQUEST_QUERY,
+    REQUEST_AWAIT,
+    REQUEST_CONVERSE,
+    REQUEST_SUMMARY,
+    REQUEST_OBSERVE
+};
 enum step_control { CONTROL_SUSPEND, CONTROL_RESUME, CONTROL_CANCEL, CONTROL_TERMINATE, CONTROL_HANGUP };
 
 struct request {
     enum step_request kind;
     struct address to;
     struct bytes name, payload;
-    int64_t timeout_ms; /* Negative for none. */
+    int64_t timeout_ms; /* Negative for none. For REQUEST_OBSERVE, the period of summaries. */
     bool undoable;
 };
 
@@ -155,6 +163,10 @@ void step_clear(struct step *step, uint64_t id);
 /* Takes effect when the step ends. Of each kind the first counts. */
 void step_end_with(struct step *step, enum step_ending ending, struct bytes value);
 void step_log(struct step *step, enum log_level level, struct bytes text, struct bytes fields);
+/* Both take a map by name. Like logs they stay out of the hash, so that an upgrade can add them. */
+void step_report(struct step *step, struct bytes values);
+void step_count(struct step *step, struct bytes counts);
+void step_emit(struct step *step, struct bytes name, struct bytes payload);
 uint64_t step_random(struct step *step);
 int64_t step_clock_ms(struct step *step);
 /* Tells a trace that the task's function has returned. */

@@ -1,3 +1,4 @@
+#include "base/pack.h"
 #include "core/parts.h"
 
 void task_count(struct instance *instance, const struct task *task, int change) {
@@ -91,7 +92,7 @@ static uint32_t enlist(struct core *core, struct instance *instance, struct task
     item_touch(core, instance, &future->item);
     enum message_kind kind = future->item.kind;
     bool outward = !future_has(future, FUTURE_CHILD | FUTURE_TIMED | FUTURE_ARRIVED) &&
-                   kind != MESSAGE_QUERY && !instance_is_above(instance, future->to);
+                   !future_is_prompt(future) && !instance_is_above(instance, future->to);
     return (outward ? TASK_OUTWARD : 0) | (kind == MESSAGE_AWAIT ? TASK_AWAITS : 0);
 }
 
@@ -202,6 +203,10 @@ void task_conclude(struct core *core, struct instance *instance, struct message 
         post_reply(core, instance, cause, ok ? MESSAGE_OK : 0, value);
     } else if (kind == MESSAGE_CONVERSE) {
         peer_answer(core, instance, cause, ok, value);
+    } else if (kind == MESSAGE_EVENT) {
+        if (!ok || !bytes_equal(value, PACKED_FALSE)) event_pass_on(core, instance, cause);
+        cause->item.flags |= MESSAGE_OBSERVED; /* Redelivered, it goes no further. */
+        if (!ok) fault_keep(core, instance, cause, value);
     } else if (!ok) {
         fault_keep(core, instance, cause, value);
     }

@@ -69,6 +69,12 @@ static inline bool future_has(const struct future *future, enum future_flag flag
     return future->item.flags & flag;
 }
 
+/* Whether it is answered without waiting for a turn. */
+static inline bool future_is_prompt(const struct future *future) {
+    enum message_kind kind = future->item.kind;
+    return kind == MESSAGE_QUERY || kind == MESSAGE_SUMMARY || kind == MESSAGE_OBSERVE;
+}
+
 /* Changes a task's flags and mode, and keeps the instance's counts of what its tasks are doing. */
 void task_change(struct core *core, struct instance *instance, struct task *task, uint32_t flags,
                  enum wait_mode mode);

@@ -1,6 +1,8 @@
 #include "core/parts.h"
 
 enum { TESTS_DUE = INSTANCE_RETEST | INSTANCE_TEST_NEWEST };
+/* How many messages may go ahead of an event. */
+enum { MOST_OVERTAKING = 64 };
 
 static bool is_held(const struct instance *instance) {
     return instance_list(instance, LIST_HELD_BY) && !instance->phase && !instance->extras->unwinding;
@@ -11,7 +13,8 @@ bool turn_has_step(const struct instance *instance) {
         return false;
     if (instance->lists[LIST_URGENT]) return true;
     if (instance->turns || instance->phase >= PHASE_TERMINATING) return false;
-    return instance->lists[LIST_MAIL] || instance_has(instance, TESTS_DUE);
+    return instance->lists[LIST_MAIL] || instance_has(instance, TESTS_DUE) ||
+           instance_list(instance, LIST_EVENTS);
 }
 
 static bool is_poisoned(struct core *core, const struct instance *instance) {
@@ -41,9 +44,10 @@ static void begin(struct core *core, struct instance *instance, enum step_kind k
     perform_prepare(core, instance, &step, kind);
     step.in.name = name;
     step.in.payload = message_payload(cause);
-    if (task_kind >= TASK_HANDLER && cause->item.kind != MESSAGE_MISSING)
+    if (task_kind >= TASK_HANDLER && cause->item.kind != MESSAGE_MISSING && cause->item.kind != MESSAGE_EVENT)
         step.in.sender = place_path(message_sender(cause));
-    if (task_kind == TASK_RUN || message_has(cause, MESSAGE_ASKS)) step.in.flags = ENTRY_ASKS;
+    if (task_kind == TASK_RUN || message_has(cause, MESSAGE_ASKS) || cause->item.kind == MESSAGE_EVENT)
+        step.in.flags = ENTRY_ASKS;
     perform_begin(core, instance, &step, task_kind, cause);
 }
 
@@ -133,6 +137,7 @@ static void take(struct core *core, struct instance *instance, struct message *m
     case MESSAGE_CONVERSE: take_handshake(core, instance, message); break;
     case MESSAGE_ENDED: take_parting(core, instance, message); break;
     case MESSAGE_MISSING: begin(core, instance, STEP_HOOK, TASK_HOOK, BYTES("missing"), message); break;
+    case MESSAGE_EVENT: begin(core, instance, STEP_HOOK, TASK_HOOK, BYTES("event"), message); break;
     case MESSAGE_RESTART:
         item_drop(core, instance, &message->item);
         ending_restart(core, instance);
@@ -161,10 +166,17 @@ static bool test_predicates(struct core *core, struct instance *instance) {
     return false;
 }
 
+static struct message *next_mail(struct instance *instance) {
+    struct message *message = item_first(instance, LIST_MAIL), *event = item_first(instance, LIST_EVENTS);
+    if (LIKELY(!event) || (message && ++instance->extras->overtaken <= MOST_OVERTAKING)) return message;
+    instance->extras->overtaken = 0;
+    return event;
+}
+
 static void take_next(struct core *core, struct instance *instance) {
     struct message *message = item_first(instance, LIST_URGENT);
     if (!message && UNLIKELY(instance_has(instance, TESTS_DUE)) && test_predicates(core, instance)) return;
-    if (!message) message = item_first(instance, LIST_MAIL);
+    if (!message) message = next_mail(instance);
     if (message) take(core, instance, message);
 }
 

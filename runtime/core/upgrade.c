@@ -69,6 +69,7 @@ static void add_init(struct trial *trial) {
         return;
     struct buffer longer = {0};
     journal_pack(&longer, &(struct entry){.kind = STEP_INIT,
+                                          .version = first.version,
                                           .now_ms = first.now_ms,
                                           .payload = first.kind == STEP_RUN ? first.payload : NO_BYTES});
     buffer_add(&longer, since);
@@ -180,6 +181,7 @@ static void move(struct trial *trial) {
     struct instance *instance = trial->instance;
     struct step *step = &trial->step;
     bool waits = instance->lists[LIST_TASKS];
+    flow_before_upgrade(core, instance);
     if (!waits) {
         struct mind *kept = &trial->present.mind;
         *kept = (struct mind){step->instance ? kept->state : instance->mind.state, instance->mind.futures};
@@ -201,6 +203,7 @@ static void move(struct trial *trial) {
                        buffer_bytes(&trial->new_base), trial->base_next_id, buffer_bytes(&trial->since));
     journal_append(core, instance,
                    &(struct entry){.kind = STEP_UPGRADED,
+                                   .version = instance->version->number,
                                    .number = instance->steps,
                                    .ref = instance->next_id,
                                    .now_ms = core->now_ms,

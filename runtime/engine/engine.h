@@ -53,7 +53,7 @@ enum ask_kind {
     /* {path, process, version, status, durable, parent?, started, ended?, steps, state, mail, children,
      *  timers, faults (four counts), result?, error?}; a stalled instance's error is its bug. */
     ASK_INSPECT,
-    /* Oldest first: [{step, time, kind, task, name?, sender?, payload?, error?, outcome, failure?}].
+    /* Oldest first: [{step, time, version, kind, task, name?, sender?, payload?, error?, outcome, failure?}].
      * `kind` is "init", "run", "message", "hook", "reply", "wake", "timeout", "cancel" or "undo";
      * `outcome` is "returned", "waiting", "failed", "undone" or "noted"; `failure` is what it raised. */
     ASK_HISTORY,

@@ -25,13 +25,13 @@ struct worker {
 
     struct buffer inbox;  /* Envelopes. */
     struct buffer loaded; /* Rows, each of which is a ROW_DELETE if the store has none. */
-    bool patrol_due;
+    bool chores_due;
     const struct census *census;
 
     /* As of its last look. */
     struct core_counts counts;
     int64_t next_ms;
-    bool dirty, urgent, loading;
+    bool dirty, urgent, loading, has_chores;
     bool crowded; /* It has instances to evict. */
 
     uint64_t sealed; /* The last cut that it has given its part of. */
@@ -77,7 +77,7 @@ struct engine {
     bool failure_told;
     _Atomic int64_t virtual_ms;
     unsigned waiters;
-    bool patrolled; /* Since anything last happened. */
+    bool chores_done; /* Since anything last happened. */
     struct tickets tickets;
 
     /* A commit is a cut across all workers: what each had done by then, and the messages between them. */

@@ -31,14 +31,14 @@ void engine_set_clock(struct engine *engine, int64_t now_ms) {
 }
 
 /* These three give whether they have set anything going. */
-static bool force_patrol(struct engine *engine) {
+static bool force_chores(struct engine *engine) {
     bool any = false;
     EACH_WORKER(worker, engine) {
-        if (engine->patrolled || !worker->counts.suspects) continue;
-        any = worker->patrol_due = true;
+        if (engine->chores_done || !worker->has_chores) continue;
+        any = worker->chores_due = true;
         worker_rouse(worker);
     }
-    engine->patrolled = true;
+    engine->chores_done = true;
     return any;
 }
 
@@ -67,7 +67,7 @@ static int64_t next_resident_ms(struct engine *engine) {
 static bool go_on(struct engine *engine, int64_t until_ms) {
     int64_t next_ms = next_resident_ms(engine), now_ms = engine_now_ms(engine);
     bool needs_dormant = engine->next_wake_ms < next_ms && engine->next_wake_ms <= until_ms;
-    if (force_patrol(engine) || (needs_dormant && check_dormant(engine))) return true;
+    if (force_chores(engine) || (needs_dormant && check_dormant(engine))) return true;
     if (needs_dormant) next_ms = engine->next_wake_ms;
     bool has_timer = next_ms != NEVER_MS && next_ms <= until_ms,
          has_time = until_ms != NEVER_MS && now_ms < until_ms;

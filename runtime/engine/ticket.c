@@ -95,13 +95,13 @@ static struct envelope envelope_of(const struct ask *ask) {
         [ASK_HISTORY] = MESSAGE_HISTORY,     [ASK_WAITS] = MESSAGE_WAITS,
         [ASK_FAULTS] = MESSAGE_FAULTS,       [ASK_UPGRADE] = MESSAGE_UPGRADE,
         [ASK_REDELIVER] = MESSAGE_REDELIVER, [ASK_RECALL] = MESSAGE_KEYED,
-        [ASK_REMEMBER] = MESSAGE_REMEMBER,
+        [ASK_REMEMBER] = MESSAGE_REMEMBER,   [ASK_SUMMARY] = MESSAGE_SUMMARY,
     };
     bool watches = ask->kind == ASK_RESULT || (ask->kind == ASK_START && ask->wait);
     return (struct envelope){.kind = kinds[ask->kind],
                              .flags = MESSAGE_ASKS | (watches ? MESSAGE_WATCHES : 0) |
                                       (ask->dry_run ? MESSAGE_DRY_RUN : 0),
-                             .to = ask->path,
+                             .to = ask->path.size ? ask->path : BYTES(TOTALS_PATH),
                              .name = ask->name,
                              .payload = ask->kind == ASK_RECALL ? NO_BYTES : ask->payload,
                              .number = ask->number};

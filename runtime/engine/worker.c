@@ -56,6 +56,7 @@ static void publish(struct worker *worker, bool busy) {
     worker->next_ms = heap_next_ms(&core->timers);
     worker->loading = core->shelved[SHELF_LOADING] || core->queue;
     worker->dirty = core_is_dirty(core);
+    worker->has_chores = core_has_chores(core);
     worker->crowded = core_wants_eviction(core);
     worker->urgent = core->outputs.size || is_far_ahead(core) ||
                      (worker->dirty && worker->crowded && !busy && engine->options.virtual_time);
@@ -77,6 +78,9 @@ static void seal(struct worker *worker) {
     worker->outputs = core->outputs;
     core->outputs = outputs;
     pthread_mutex_lock(&engine->lock);
+    if (core->posted) hand_over_messages(worker);
+    engine->chores_done = false;
+    worker->called = true; /* Sealing may have sent roll-ups. */
     worker->sealed = number;
     worker->dirty = worker->urgent = false;
     if (--engine->unsealed == 0) pthread_cond_signal(&engine->keeper_wake);
@@ -96,8 +100,7 @@ static void take_census(struct worker *worker) {
 struct shift {
     struct buffer inbox, loaded;
     uint64_t committed, evicted, changes;
-    bool forced_patrol, busy, sent;
-    int64_t patrol_ms; /* In real time. */
+    bool forced_chores, busy, sent;
 };
 
 static void swap(struct buffer *a, struct buffer *b) {
@@ -132,14 +135,9 @@ static bool work(struct worker *worker, struct shift *shift) {
     core_receive(core, buffer_bytes(&shift->inbox), false);
     buffer_recycle(&shift->loaded);
     buffer_recycle(&shift->inbox);
-    if (core->counts.suspects) {
-        int64_t real_ms = clock_real_ms();
-        if (shift->patrol_ms > real_ms + CORE_PATROL_MS) shift->patrol_ms = real_ms + CORE_PATROL_MS;
-        if (shift->forced_patrol || shift->patrol_ms <= real_ms) {
-            core_route(core);
-            happened |= core_patrol(core, shift->forced_patrol, shift->changes);
-            shift->patrol_ms = NEVER_MS;
-        }
+    if (core_has_chores(core)) {
+        core_route(core);
+        happened |= core_do_chores(core, clock_real_ms(), shift->forced_chores, shift->changes);
     }
     shift->busy = run_steps(worker);
     if (shift->committed != shift->evicted || !shift->busy)
@@ -159,14 +157,13 @@ static void spin(struct worker *worker) {
     pthread_mutex_lock(&worker->engine->lock);
 }
 
-static void rest(struct worker *worker, struct shift *shift) {
+static void rest(struct worker *worker) {
     struct engine *engine = worker->engine;
     bool held = is_far_ahead(&worker->core) || engine->failure.code;
     int64_t until_ms = engine->options.virtual_time || held ? NEVER_MS : worker->next_ms;
-    if (worker->counts.suspects && !held) {
-        if (shift->patrol_ms == NEVER_MS) shift->patrol_ms = clock_real_ms() + CORE_PATROL_MS;
-        if (shift->patrol_ms < until_ms) until_ms = shift->patrol_ms;
-    }
+    int64_t chore_ms =
+        worker->has_chores && !held ? core_next_chore_ms(&worker->core, clock_real_ms()) : NEVER_MS;
+    if (chore_ms < until_ms) until_ms = chore_ms;
     worker->idle = true;
     settle_notify(engine);
     clock_wait(engine, &worker->wake, until_ms);
@@ -180,8 +177,8 @@ static void begin_shift(struct worker *worker, struct shift *shift) {
     swap(&worker->inbox, &shift->inbox);
     swap(&worker->loaded, &shift->loaded);
     shift->committed = engine->committed;
-    shift->forced_patrol = worker->patrol_due;
-    worker->patrol_due = false;
+    shift->forced_chores = worker->chores_due;
+    worker->chores_due = false;
     shift->changes = 0;
     EACH_WORKER(other, engine) shift->changes += other->counts.steps + other->counts.holds;
 }
@@ -190,7 +187,7 @@ void *worker_main(void *context) {
     struct worker *worker = context;
     struct engine *engine = worker->engine;
     struct core *core = &worker->core;
-    struct shift shift = {.busy = true, .patrol_ms = NEVER_MS};
+    struct shift shift = {.busy = true};
     core_start(core);
     crash_watch(worker);
     pthread_mutex_lock(&engine->lock);
@@ -207,12 +204,12 @@ void *worker_main(void *context) {
             pthread_mutex_unlock(&engine->lock);
             bool happened = work(worker, &shift);
             pthread_mutex_lock(&engine->lock);
-            if (happened) engine->patrolled = false;
+            if (happened) engine->chores_done = false;
         } else if (shift.sent) {
             shift.sent = false;
             spin(worker);
         } else if (!engine->stopping) {
-            rest(worker, &shift);
+            rest(worker);
         }
     }
     pthread_mutex_unlock(&engine->lock);

@@ -27,6 +27,7 @@ enum status {
     STATUS_FORWARD, /* No instance: says that the child at this path was placed elsewhere. */
     STATUS_SHADOW,  /* No instance: what a memory-only one owes to durable ones, should it be lost. */
     STATUS_KEY,     /* No instance: an idempotency key. */
+    STATUS_TOTALS,  /* No instance: the roll-up of all roots. */
 };
 const char *status_name(enum status status);
 static inline bool status_is_live(enum status status) { return status <= STATUS_ENDING; }
