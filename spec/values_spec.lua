@@ -43,7 +43,7 @@ modes.describe("a message", function(deploy)
   local function refusal(build, limits)
     return deploy([[function main:run()
       local function build() ]] .. build .. [[ end
-      local err = raised(self.send, self, "/trace", "ignored", build())
+      local err = raised(function() self:send("/trace", "ignored", build()) end)
       return { code = err.code, message = err.message }
     end]], limits):main()
   end
