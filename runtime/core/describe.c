@@ -93,8 +93,8 @@ static const char *outcome_name(const struct entry *entry) {
 }
 
 void describe_step(const struct entry *entry, struct buffer *out) {
-    static const char *const kinds[] = {"init", "run",     "message", "hook", "reply",
-                                        "wake", "timeout", "cancel",  "undo", "upgraded"};
+    static const char *const kinds[] = {"init",    "run",    "message", "hook",     "reply", "wake",
+                                        "timeout", "cancel", "undo",    "upgraded", "http",  "transaction"};
     struct group map = group_open(out);
     bool is_error = entry->kind == STEP_RAISE || (entry->kind == STEP_REPLY && !(entry->flags & ENTRY_OK));
     pack_uint64(field(&map, "step"), entry->number);
@@ -158,8 +158,8 @@ static bool put_futures(struct group *map, struct instance *instance, const stru
 static void pack_task(struct core *core, struct instance *instance, const struct task *task,
                       struct buffer *out) {
     static const char *const kinds[] = {"run", "run", "handler", "hook"};
-    static const char *const modes[] = {"turn",  "call",      "all",    "any",   "settle",
-                                        "sleep", "condition", "ending", "settle"};
+    static const char *const modes[] = {"turn",  "call",      "all",    "any",    "settle",
+                                        "sleep", "condition", "ending", "settle", "transaction"};
     struct group map = group_open(out);
     pack_text(field(&map, "kind"), kinds[task->item.kind]);
     if (task->cause) put_cause(&map, task->cause);

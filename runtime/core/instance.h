@@ -52,9 +52,10 @@ enum instance_flag {
     INSTANCE_AWAKE = 1 << 16, /* Its mind and fibers are in the machine. */
     INSTANCE_READY = 1 << 17,
     INSTANCE_DIRTY = 1 << 18,
-    INSTANCE_DOUBTED = 1 << 19,  /* What its waits depend on has changed. */
-    INSTANCE_ON_TRIAL = 1 << 20, /* The detective has yet to answer. */
-    INSTANCE_RELAYS = 1 << 21,   /* It is stale at PACE_RELAY. */
+    INSTANCE_DOUBTED = 1 << 19,     /* What its waits depend on has changed. */
+    INSTANCE_ON_TRIAL = 1 << 20,    /* The detective has yet to answer. */
+    INSTANCE_RELAYS = 1 << 21,      /* It is stale at PACE_RELAY. */
+    INSTANCE_TRANSACTING = 1 << 22, /* It has an item of the kind MESSAGE_TRANSACTION. */
 };
 
 /* What most instances never need. */
@@ -69,8 +70,10 @@ struct extras {
     uint32_t shields;    /* Tasks that an ending has to wait for, */
     uint32_t unwinding;  /* and those that have been cancelled or have failed, and are not yet through. */
     uint32_t conditions, doomed, faults;
-    uint64_t searched; /* The node's changes when it last asked whom it waits for. */
-    uint32_t attempts; /* Restarts left. */
+    uint32_t fetches;        /* Tries in flight. */
+    struct attempt *attempt; /* Of its transaction. */
+    uint64_t searched;       /* The node's changes when it last asked whom it waits for. */
+    uint32_t attempts;       /* Restarts left. */
     int64_t backoff_ms;
 };
 

@@ -43,6 +43,7 @@ enum {
     ID_INPUT = ID_STALL + ID_KINDS,
     ID_REPORT = ID_INPUT + ID_KINDS,
     ID_SENT = ID_REPORT + ID_KINDS, /* The roll-up that it last sent up. */
+    ID_TRANSACTION = ID_SENT + ID_KINDS,
 };
 /* For an item that is looked up by what it is about. */
 uint64_t item_name(enum list list, uint64_t about, uint64_t detail);

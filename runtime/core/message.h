@@ -54,6 +54,10 @@ enum message_kind {
     MESSAGE_PEER,
     MESSAGE_OUTCOME, /* number: status. payload: result or error */
     MESSAGE_COUNT,
+    MESSAGE_FETCH,       /* An HTTP call with a try in flight; see fetch.c. */
+    MESSAGE_REFETCH,     /* The same, between two tries. */
+    MESSAGE_TRANSACTION, /* See transaction.c. */
+    MESSAGE_UNMARK,      /* An errand that outlasts a restart; see outside.h. */
 
     /* These mean nothing after a restart. */
     MESSAGE_PASSING = 128,
@@ -66,6 +70,8 @@ enum message_kind {
     MESSAGE_PROBE,
     MESSAGE_CHECKED,
     MESSAGE_PARDON,  /* For the held sender `ref`. */
+    MESSAGE_FETCHED, /* This and the next answer errands; see outside.h. */
+    MESSAGE_TRANSACTED,
     MESSAGE_SUSPECT, /* This and the next go to the detective, not to a path. */
     MESSAGE_FINDING,
 };

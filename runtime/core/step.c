@@ -16,7 +16,9 @@ enum deed {
     DEED_CLEAR,
     DEED_END,
     DEED_WAIT,
-    DEED_EMIT
+    DEED_EMIT,
+    DEED_FETCH,
+    DEED_STATEMENT,
 };
 
 static void trace(struct step *step) {

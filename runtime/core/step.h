@@ -21,6 +21,8 @@ enum step_kind {
     STEP_RAISE,   /* The payload is raised in the wait. */
     STEP_UNDO,    /* Runs the newest undo that is due. */
     STEP_UPGRADED,
+    STEP_TRY,     /* No step, but a note for people of one try of an HTTP call. */
+    STEP_ATTEMPT, /* Of a transaction. Its payload is the list of what its statements answered. */
     /* These change nothing, and are not journaled. */
     STEP_QUERY = 64,
     STEP_SUMMARY,
@@ -66,8 +68,9 @@ enum wait_mode {
     WAIT_SETTLE,
     WAIT_SLEEP,
     WAIT_CONDITION,
-    WAIT_ENDING, /* The core's own: for the children to end. */
-    WAIT_UNWIND, /* The core's own: for the work that undos depend on. */
+    WAIT_ENDING,      /* The core's own: for the children to end. */
+    WAIT_UNWIND,      /* The core's own: for the work that undos depend on. */
+    WAIT_TRANSACTION, /* For its next attempt to begin. */
 };
 
 enum step_ending { STEP_FINISH, STEP_FAIL, STEP_RENEW, STEP_ENDINGS };
