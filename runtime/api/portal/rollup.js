@@ -6,8 +6,12 @@ import { shares, table } from "./widgets.js";
 const MOST_NAMES = 24;
 const MOST_TEXTS = 6;
 
-const isSpread = (value) => ["sum", "min", "max", "count"].every((part) => part in value);
-const largestFirst = (counts) => Object.entries(counts).sort(([, a], [, b]) => b - a);
+const FIGURES = ["sum", "min", "max", "count"];
+
+// Numbers and texts may be reported under one name.
+const isSpread = (value) => FIGURES.every((part) => part in value);
+const textsOf = (value) => Object.entries(value).filter(([text]) => !isSpread(value) || !FIGURES.includes(text));
+const largestFirst = (value) => textsOf(value).sort(([, a], [, b]) => b - a);
 
 function tally(name, counts) {
   const sorted = largestFirst(counts);
@@ -52,7 +56,7 @@ export function rollup(summary) {
         "dl.facts",
         counts.map(([name, total]) => h("div", h("dt", clip(name, 60)), h("dd", number(total)))),
       ),
-    values.filter(([, value]) => !isSpread(value)).map(([name, texts]) => tally(name, texts)),
+    values.filter(([, value]) => textsOf(value).length).map(([name, texts]) => tally(name, texts)),
     numbers.length > 0 && spreads(numbers),
     left > 0 && h("footer.muted", `The summary operation gives ${number(left)} more.`),
   ];
