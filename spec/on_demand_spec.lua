@@ -97,6 +97,19 @@ modes.describe("a missing child", function(deploy)
     assert.are.equal("not_found", node:error_of("call", "/device/undeployed", "echo").code)
   end)
 
+  it("with no id is what the hook spawns, though the same name gives a fresh id elsewhere", function()
+    local node = deploy [[
+      function main.when:missing(segment)
+        self:sleep(1)
+        self:spawn(segment)
+      end
+      function main.on:spawn() return self:spawn("idle").path end
+    ]]
+    assert.are.equal(7, node:call(node:start("/main") .. "/idle", "echo", 7))
+    assert.matches("^/main/idle:.", node:call("/main", "spawn"))
+    assert.are.equal(2, node:inspect("/main").children)
+  end)
+
   it("is asked of the hook once, and then gets its messages in order", function()
     local node = deploy(SITES .. [[
       function main:run(path)

@@ -1,5 +1,6 @@
 /* Runs steps on coroutines. One whose function has returned is used again; any other is left to the
  * collector. */
+#include "base/hash.h"
 #include "base/pack.h"
 #include "behaviour/self.h"
 
@@ -31,7 +32,7 @@ static struct fiber *take_fiber(struct machine *machine) {
 void fiber_drop(struct machine *machine, struct fiber *fiber) {
     drop_reference(machine->L, &fiber->undos);
     if (LIKELY(!fiber->busy && machine->spare_count < MOST_SPARES)) {
-        fiber->undo_count = fiber->shields = 0;
+        fiber->missing = fiber->undo_count = fiber->shields = 0;
         fiber->sender.size = 0;
         fiber->next_spare = machine->spare_fibers;
         machine->spare_fibers = fiber;
@@ -153,7 +154,9 @@ static int refuse_message(struct step *step) {
 
 static void push_payload(lua_State *L, const struct machine *machine, const struct step *step) {
     value_push(L, &machine->values, step->in.payload);
-    if (step->in.kind != STEP_HOOK || !bytes_equal(step->in.name, BYTES("ended"))) return;
+    if (step->in.kind != STEP_HOOK) return;
+    if (bytes_equal(step->in.name, BYTES("missing"))) step->fiber->missing = hash_bytes(value_string(L, -1));
+    if (!bytes_equal(step->in.name, BYTES("ended"))) return;
     if (lua_getfield(L, -1, "error") == LUA_TTABLE) value_set_mark(L, &machine->values, -1, MARK_ERROR);
     lua_pop(L, 1);
 }

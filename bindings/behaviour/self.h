@@ -26,6 +26,7 @@ struct fiber {
     int undos;           /* A reference to a list of functions, and of futures that have one. */
     uint32_t undo_count, undos_kept, shields;
     struct buffer sender; /* Once it has waited. */
+    uint64_t missing;     /* A hash of the segment that `when:missing` was asked about, or 0. */
 };
 
 struct promised {

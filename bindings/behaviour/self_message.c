@@ -1,4 +1,5 @@
 /* The methods of `self` that address others, and do not wait. */
+#include "base/hash.h"
 #include "behaviour/self.h"
 
 enum { DEFAULT_ATTEMPTS = 3, DEFAULT_BACKOFF_MS = 1000 };
@@ -83,6 +84,7 @@ static int spawn(lua_State *L) { /* self:spawn(what, input, options) */
     struct spawn spawn = {.what = library_check_text(L, 2, "what to spawn")};
     int undo = read_spawn_options(L, 4, &spawn);
     spawn.undoable = undo;
+    spawn.as_written = step->fiber->missing && step->fiber->missing == hash_bytes(spawn.what);
     spawn.input = self_check_value(L, step, 3, "input");
     struct promise promise;
     struct error error;

@@ -57,6 +57,11 @@ static bool outlasts_restart(const struct envelope *envelope) {
     return !of_child || (envelope->flags & MESSAGE_FROM_DURABLE);
 }
 
+static bool is_fleeting_rollup(const struct envelope *envelope) {
+    return envelope->kind == MESSAGE_ROLLUP && !(envelope->flags & MESSAGE_FROM_DURABLE) &&
+           bytes_equal(envelope->to, BYTES(TOTALS_PATH));
+}
+
 void core_receive(struct core *core, struct bytes envelopes, bool recovered) {
     struct record record;
     while (record_read(&record, &envelopes)) {
@@ -66,6 +71,7 @@ void core_receive(struct core *core, struct bytes envelopes, bool recovered) {
         if (recovered &&
             envelope_partition(envelope.to, envelope.scope) % core->options.workers != core->options.index)
             continue;
+        if (recovered && is_fleeting_rollup(&envelope)) envelope.flags |= MESSAGE_OF_LOST;
         ring_append(&core->queue, &message_open(&core->places, &envelope)->item.link);
     }
 }

@@ -96,6 +96,7 @@ enum message_flag {
     MESSAGE_INVITED = 1 << 16,    /* Of a peer that we have asked, or that has asked us, in a handshake. */
     MESSAGE_GREETED = 1 << 17,
     MESSAGE_OBSERVED = 1 << 18, /* From an observed instance to its observer. */
+    MESSAGE_OF_LOST = 1 << 19,  /* A roll-up from a memory-only root of before a restart. */
 };
 
 struct message {

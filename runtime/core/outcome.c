@@ -61,6 +61,8 @@ void outcome_stop_work(struct core *core, struct instance *instance) {
 }
 
 void outcome_turn_down(struct core *core, struct instance *instance, struct message *message) {
+    /* Only a hook that has returned false stops an event. */
+    if (message->item.kind == MESSAGE_EVENT) event_pass_on(core, instance, message);
     if (message->to) {
         post_ended(core, instance, message);
     } else {
@@ -77,8 +79,8 @@ static void turn_down_all(struct core *core, struct instance *instance, enum lis
 }
 
 static void tell_everyone(struct core *core, struct instance *instance, const struct message *outcome) {
-    static const enum list lists[] = {LIST_URGENT, LIST_MAIL,  LIST_KEPT,
-                                      LIST_ASIDE,  LIST_GATED, LIST_DEFERRED};
+    static const enum list lists[] = {LIST_URGENT, LIST_MAIL,     LIST_KEPT,  LIST_ASIDE,
+                                      LIST_GATED,  LIST_DEFERRED, LIST_EVENTS};
     for (size_t i = 0; i < COUNT_OF(lists); i++) turn_down_all(core, instance, lists[i]);
     if (!instance->extras) return;
     pressure_release(core, instance);

@@ -191,7 +191,7 @@ static void add_spawn(struct step *step, const struct spawn *spawn, const struct
 int step_spawn(struct step *step, const struct spawn *spawn, struct promise *promise, struct error *error) {
     struct core *core = step->core;
     bool is_root = spawn->what.size && spawn->what.data[0] == '/';
-    bool fresh = !is_root && !memchr(spawn->what.data, ':', spawn->what.size);
+    bool fresh = !is_root && !spawn->as_written && !memchr(spawn->what.data, ':', spawn->what.size);
     if (is_root && spawn->escalates)
         return error_set(error, STEMMA_BAD_VALUE, "a root has no parent to escalate to");
     for (;;) {

@@ -130,6 +130,7 @@ struct request {
 struct spawn {
     struct bytes what, input;
     uint64_t version; /* 0 for the current one. */
+    bool as_written;  /* A bare name gets no fresh id. */
     bool memory_only, anywhere, escalates, undoable;
     uint32_t attempts;
     int64_t backoff_ms;

@@ -6,10 +6,13 @@
 #include "core/parts.h"
 
 static uint64_t observer_id(const struct place *place) { return item_name(LIST_OBSERVERS, place->hash, 0); }
-static uint64_t tie_id(const struct place *place) { return item_name(LIST_TIES, place->hash, MESSAGE_OBSERVE); }
+static uint64_t tie_id(const struct place *place) {
+    return item_name(LIST_TIES, place->hash, MESSAGE_OBSERVE);
+}
 static uint64_t timer_id(uint64_t observer) { return item_name(LIST_TIMERS, observer, 0); }
 
-static void send_copy(struct core *core, struct instance *instance, const struct message *observer, struct bytes event) {
+static void send_copy(struct core *core, struct instance *instance, const struct message *observer,
+                      struct bytes event) {
     struct message *copy = message_new(MESSAGE_EVENT, NO_BYTES, event, NO_BYTES);
     copy->item.flags = MESSAGE_OBSERVED;
     post_to(core, instance, observer->from, observer->from_incarnation, copy);
@@ -17,24 +20,31 @@ static void send_copy(struct core *core, struct instance *instance, const struct
 
 void event_pass_on(struct core *core, struct instance *instance, const struct message *event) {
     if (message_has(event, MESSAGE_OBSERVED)) return;
-    EACH_ITEM(struct message, observer, instance, LIST_OBSERVERS) send_copy(core, instance, observer, message_payload(event));
-    if (instance->presence == PRESENCE_LIVE) flow_post_up(core, instance, message_new(MESSAGE_EVENT, NO_BYTES, message_payload(event), NO_BYTES));
+    struct bytes parent = path_parent(instance_path(instance)); /* It hears in any case. */
+    EACH_ITEM(struct message, observer, instance, LIST_OBSERVERS)
+    if (!bytes_equal(place_path(observer->from), parent))
+        send_copy(core, instance, observer, message_payload(event));
+    if (instance->presence == PRESENCE_LIVE)
+        flow_post_up(core, instance, message_new(MESSAGE_EVENT, NO_BYTES, message_payload(event), NO_BYTES));
 }
 
 void event_deliver(struct core *core, struct instance *instance, struct message *message) {
     bool has_hook = instance->presence == PRESENCE_LIVE && instance_trait(instance, TRAIT_EVENT);
-    if (has_hook && (!instance->phase || ending_takes(instance, message) || instance_has(instance, INSTANCE_RESTARTING))) {
+    if (has_hook && (!instance->phase || ending_takes(instance, message) ||
+                     instance_has(instance, INSTANCE_RESTARTING))) {
         item_add(core, instance, LIST_EVENTS, &message->item);
         core_ready(core, instance);
         pressure_apply(core, instance, message);
         return;
     }
-    if (!has_hook) event_pass_on(core, instance, message);
+    event_pass_on(core, instance, message);
     message_free(&core->places, message);
 }
 
 static void schedule_summary(struct core *core, struct instance *instance, const struct message *observer) {
-    if (!message_has(observer, MESSAGE_WATCHES) || item_find(instance, LIST_TIMERS, timer_id(observer->item.id))) return;
+    if (!message_has(observer, MESSAGE_WATCHES) ||
+        item_find(instance, LIST_TIMERS, timer_id(observer->item.id)))
+        return;
     struct message *timer = message_bare(MESSAGE_SUMMARY);
     timer->item.id = timer_id(observer->item.id);
     timer->ref = observer->item.id;
@@ -66,7 +76,8 @@ void event_send_summary(struct core *core, struct instance *instance, uint64_t i
         observer->ref = hash;
         observer->time_ms = core->now_ms + (int64_t)observer->number;
         item_touch(core, instance, &observer->item);
-        event_pack(&event, instance->presence == PRESENCE_TOTALS ? BYTES("/") : instance_path(instance), BYTES("summary"), buffer_bytes(&summary));
+        event_pack(&event, instance->presence == PRESENCE_TOTALS ? BYTES("/") : instance_path(instance),
+                   BYTES("summary"), buffer_bytes(&summary));
         send_copy(core, instance, observer, buffer_bytes(&event));
     }
     buffer_free(&summary);
@@ -107,7 +118,7 @@ void event_deliver_observer(struct core *core, struct instance *instance, struct
 }
 
 void event_end(struct core *core, struct instance *instance) {
-    item_drop_all(core, instance, LIST_EVENTS);
+
     for (struct message *observer; (observer = item_first(instance, LIST_OBSERVERS));) {
         struct message *notice = message_bare(MESSAGE_UNOBSERVE);
         notice->item.flags = MESSAGE_OBSERVED;
@@ -115,5 +126,6 @@ void event_end(struct core *core, struct instance *instance) {
         item_drop(core, instance, &observer->item);
     }
     EACH_ITEM(struct message, tie, instance, LIST_TIES)
-        if (tie->item.kind == MESSAGE_OBSERVE) post_to(core, instance, tie->from, 0, message_bare(MESSAGE_UNOBSERVE));
+    if (tie->item.kind == MESSAGE_OBSERVE)
+        post_to(core, instance, tie->from, 0, message_bare(MESSAGE_UNOBSERVE));
 }

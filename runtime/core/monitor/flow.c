@@ -26,7 +26,8 @@ void flow_post_up(struct core *core, struct instance *instance, struct message *
     post(core, instance, message);
 }
 
-static void keep(struct core *core, struct instance *instance, uint64_t id, struct bytes payload, uint8_t marks) {
+static void keep(struct core *core, struct instance *instance, uint64_t id, struct bytes payload,
+                 uint8_t marks) {
     struct message *kept = item_find(instance, LIST_KEPT, id);
     if (kept && kept->payload_size == payload.size) {
         memcpy(kept->bytes, payload.data, payload.size);
@@ -46,7 +47,8 @@ void flow_report(struct core *core, struct instance *instance, struct bytes valu
     flow_touch(core, instance);
 }
 
-static void add_parsed(struct rollup *rollup, struct bytes packed, int (*add)(struct rollup *, const msgpack_object *, struct error *)) {
+static void add_parsed(struct rollup *rollup, struct bytes packed,
+                       int (*add)(struct rollup *, const msgpack_object *, struct error *)) {
     struct tree tree;
     struct error unused; /* The step that made it has checked it. */
     if (tree_parse(&tree, packed, 1, &unused)) return;
@@ -62,10 +64,16 @@ void flow_count(struct core *core, struct instance *instance, const struct messa
     flow_touch(core, instance);
 }
 
+static void keep_only_counts(struct rollup *rollup) {
+    rollup_drop_group(rollup, GROUP_VALUES);
+    rollup_drop_group(rollup, GROUP_INSTANCES);
+}
+
 void flow_receive(struct core *core, struct instance *instance, struct message *message) {
     rollup_empty(&core->rollup);
     rollup_add_packed(&core->rollup, message_payload(message), 1);
     rollup_settle(&core->rollup);
+    if (message_has(message, MESSAGE_OF_LOST)) keep_only_counts(&core->rollup);
     bool fleeting = instance->presence == PRESENCE_TOTALS && !message_has(message, MESSAGE_FROM_DURABLE);
     tally_apply(core, instance, &core->rollup, fleeting);
     flow_enqueue(core, instance, PACE_RELAY);
@@ -79,7 +87,9 @@ static void gather(struct core *core, struct instance *instance, bool alive) {
     rollup_empty(rollup);
     tally_project(instance, rollup);
     if (report) add_parsed(rollup, message_payload(report), summary_add_values);
-    if (alive) rollup_add_instance(rollup, instance->version->process->name, instance->version->number, instance_status(instance), 1);
+    if (alive)
+        rollup_add_instance(rollup, instance->version->process->name, instance->version->number,
+                            instance_status(instance), 1);
     rollup_settle(rollup);
     rollup_collapse(rollup);
 }
@@ -90,7 +100,8 @@ void flow_summarise(struct core *core, struct instance *instance, struct buffer 
 }
 
 /* False, having added nothing, if the hook has left the summary as it is. */
-static bool read_verdict(struct core *core, struct instance *instance, struct bytes value, struct rollup *rollup) {
+static bool read_verdict(struct core *core, struct instance *instance, struct bytes value,
+                         struct rollup *rollup) {
     struct tree tree;
     struct error error;
     if (value.size == 0 || tree_parse(&tree, value, LIMITS_MAX_LEVELS, &error)) return false;
@@ -106,17 +117,25 @@ static bool read_verdict(struct core *core, struct instance *instance, struct by
     return false;
 }
 
+/* Before `init` there is nothing to hide, but for the counts from before a restart. */
+static bool has_say(const struct instance *instance) {
+    return instance_trait(instance, TRAIT_SUMMARY) &&
+           (instance_has(instance, INSTANCE_INITIALISED) || instance_list(instance, LIST_TALLY));
+}
+
 /* If the hook raises, that is logged, and the summary goes up as it is. */
 static void ask_hook(struct core *core, struct instance *instance) {
     struct buffer summary = {0};
     struct rollup verdict = {0};
     struct bytes value;
     summary_pack(&core->rollup, &summary);
-    if (perform_summary(core, instance, buffer_bytes(&summary), &value) && read_verdict(core, instance, value, &verdict)) {
+    if (perform_summary(core, instance, buffer_bytes(&summary), &value) &&
+        read_verdict(core, instance, value, &verdict)) {
         rollup_drop_group(&core->rollup, GROUP_VALUES);
         rollup_drop_group(&core->rollup, GROUP_COUNTS);
         rollup_settle(&verdict);
-        for (size_t i = 0; i < rollup_count(&verdict); i++) rollup_add(&core->rollup, rollup_entries(&verdict)[i].key, rollup_entries(&verdict)[i].amount);
+        for (size_t i = 0; i < rollup_count(&verdict); i++)
+            rollup_add(&core->rollup, rollup_entries(&verdict)[i].key, rollup_entries(&verdict)[i].amount);
         rollup_settle(&core->rollup);
     }
     rollup_free(&verdict);
@@ -124,13 +143,16 @@ static void ask_hook(struct core *core, struct instance *instance) {
 }
 
 /* Most instances have sent up nothing but themselves, and remember that in their flags. */
-static unsigned told_status(const struct instance *instance) { return (instance->flags & INSTANCE_TOLD) / INSTANCE_TOLD_UNIT; }
+static unsigned told_status(const struct instance *instance) {
+    return (instance->flags & INSTANCE_TOLD) / INSTANCE_TOLD_UNIT;
+}
 
 static void add_sent(struct instance *instance, struct rollup *rollup, int sign) {
     const struct message *sent = item_find(instance, LIST_KEPT, ID_SENT);
     if (sent) rollup_add_packed(rollup, message_payload(sent), sign);
     if (told_status(instance))
-        rollup_add_instance(rollup, instance->version->process->name, instance->version->number, told_status(instance) - 1, sign);
+        rollup_add_instance(rollup, instance->version->process->name, instance->version->number,
+                            told_status(instance) - 1, sign);
 }
 
 /* A durable parent must get it back, should this instance be lost. */
@@ -148,7 +170,8 @@ static bool send_change(struct core *core, struct instance *instance) {
     if (rollup_count(&core->rollup) == 0) return false;
     buffer_recycle(&core->scratch);
     rollup_pack(&core->rollup, &core->scratch);
-    flow_post_up(core, instance, message_new(MESSAGE_ROLLUP, NO_BYTES, buffer_bytes(&core->scratch), NO_BYTES));
+    flow_post_up(core, instance,
+                 message_new(MESSAGE_ROLLUP, NO_BYTES, buffer_bytes(&core->scratch), NO_BYTES));
     return true;
 }
 
@@ -158,7 +181,7 @@ static void send_up(struct core *core, struct instance *instance) {
     if (instance->ledger && instance->ledger->stored_stale) ledger_note(core, instance);
     if (instance->presence != PRESENCE_LIVE) return;
     gather(core, instance, true);
-    if (instance_trait(instance, TRAIT_SUMMARY) && !instance_has(instance, INSTANCE_UNSTARTED)) ask_hook(core, instance);
+    if (has_say(instance)) ask_hook(core, instance);
     bool alone = rollup_count(&core->rollup) == 1 && rollup_entries(&core->rollup)->amount == 1;
     struct buffer sent = {0};
     if (!alone) rollup_pack(&core->rollup, &sent);
@@ -176,7 +199,8 @@ void flow_sweep_one(struct core *core) {
 }
 
 void flow_before_seal(struct core *core, struct instance *instance) {
-    bool is_plain = instance->presence == PRESENCE_LIVE && !instance_list(instance, LIST_TALLY) && !instance_trait(instance, TRAIT_SUMMARY);
+    bool is_plain = instance->presence == PRESENCE_LIVE && !instance_list(instance, LIST_TALLY) &&
+                    !instance_trait(instance, TRAIT_SUMMARY);
     bool is_new = !told_status(instance) && !item_find(instance, LIST_KEPT, ID_SENT);
     if (is_plain && is_new && instance_is_durable(instance)) send_up(core, instance);
 }
@@ -193,14 +217,18 @@ void flow_before_upgrade(struct core *core, struct instance *instance) {
 }
 
 void flow_end(struct core *core, struct instance *instance) {
-    bool lost = outcome_of(instance)->number == STATUS_LOST, has_hook = instance_trait(instance, TRAIT_SUMMARY);
+    bool lost = outcome_of(instance)->number == STATUS_LOST,
+         has_hook = instance_trait(instance, TRAIT_SUMMARY);
     flow_forget(core, instance);
-    if (!told_status(instance) && !instance_list(instance, LIST_TALLY) && !item_find(instance, LIST_KEPT, ID_SENT) && !has_hook) return;
+    if (!told_status(instance) && !instance_list(instance, LIST_TALLY) &&
+        !item_find(instance, LIST_KEPT, ID_SENT) && !has_hook)
+        return;
+    /* Whatever was above it has lost what it had sent, too. */
+    if (lost && !instance_has(instance, INSTANCE_PARENT_DURABLE)) return;
     gather(core, instance, false);
     if (lost) add_sent(instance, &core->rollup, 1); /* Its tally went with it. */
-    if (!lost && has_hook && instance_has(instance, INSTANCE_INITIALISED)) ask_hook(core, instance);
-    rollup_drop_group(&core->rollup, GROUP_VALUES);
-    rollup_drop_group(&core->rollup, GROUP_INSTANCES);
+    if (!lost && has_say(instance)) ask_hook(core, instance);
+    keep_only_counts(&core->rollup);
     send_change(core, instance);
 }
 
