@@ -335,3 +335,12 @@ modes.describe("self:fail in a handler", function(deploy)
     assert.are.same({ "denied", "denied" }, node:notes())
   end)
 end)
+
+modes.describe("the mail of a stalled instance", function(deploy)
+  it("does not include the reply that it stalled on", function()
+    local node = deploy [[ function main:run() return self:await(self:spawn("nap", { sleep = 0 })).field end ]]
+    assert.are.equal(0, node:why(node:start("/main")).chain[1].mail)
+    node:send("/main", "later")
+    assert.are.same({ "stalled", 1 }, { node:status("/main"), node:inspect("/main").mail })
+  end)
+end)

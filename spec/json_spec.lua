@@ -67,6 +67,18 @@ describe("JSON coming in", function()
     assert.is_nil(decode "null")
   end)
 
+  it("has the last of equal keys, however they are spelt, and also if that is null", function()
+    assert.are.equal('{"a":{"x":2},"c":3}', encode(decode '{"a":1,"b":1,"\\u0061":{"x":1,"x":2},"b":null,"c":3}'))
+  end)
+
+  it("has arrays and objects of any size", function()
+    for _, size in ipairs { 0, 15, 16, 65535, 65536 } do
+      local list, map = stemma.list(), {}
+      for i = 1, size do list[i], map["k" .. i] = i, "é" end
+      assert.are.equal(encode { list, map, 1 }, encode(decode(encode { list, map, 1 })))
+    end
+  end)
+
   it("may have a byte order mark and CRLF", function()
     assert.are.same({ name = "Zoë" }, decode '\xEF\xBB\xBF{\r\n  "name": "Zoë"\r\n}\r\n')
   end)
@@ -75,7 +87,7 @@ describe("JSON coming in", function()
     assert_raises("bad_value", "line 2, column 3", decode, "[1,\n2,]")
     assert_raises("bad_value", "too big integer", decode, "9223372036854775808")
     assert_raises("bad_value", "must be a string", decode, nil)
-    for _, text in ipairs { "", "{", "1 2", "1\0", "1e999", '"\255"', '"\\ud800"', "NaN", "{a:1}" } do
+    for _, text in ipairs { "", "{", "1 2", "1\0", "1e999", '"\255"', '"\\ud800"', "NaN", "{a:1}", '"a\\', '{"a"}' } do
       assert_raises("bad_value", "bad JSON", decode, text)
     end
   end)
@@ -130,9 +142,13 @@ describe("stemma.json in a script", function()
   end)
 
   it("refuses text that would take more memory to decode than a step has", function()
-    assert.are.same({ "limit", "nothing" }, result_of([[
-      local many = ("{},"):rep(100000)
-      return { code(stemma.json.decode, "[" .. many .. "1]"), code(stemma.json.decode, '"' .. many .. '"') }
-    ]], { step_bytes = 4 << 20 }))
+    local limits = { step_bytes = 4 << 20 }
+    assert.are.equal(300000, result_of([[ return #stemma.json.decode('"' .. ("{},"):rep(100000) .. '"') ]], limits))
+    assert.are.equal("limit", result_of([[
+      return code(self.call, self, self.path, "decode")
+    end
+    function main.on:decode()
+      return #stemma.json.decode("[" .. ("{},"):rep(100000) .. "1]")
+    ]], limits))
   end)
 end)

@@ -227,3 +227,24 @@ modes.describe("a child with restart", function(deploy)
     end
   end
 end)
+
+modes.describe("a name that is spawned again in another place", function(deploy)
+  it("is listed once, without the records below the old one", function()
+    local node = deploy [[
+      function main.on:spawn(plan) self:spawn(plan.name, nil, { place = plan.place }) end
+    ]]
+    local function listed()
+      local lines = {}
+      for i, row in ipairs(node:list { path = "/main/main:a" }) do lines[i] = row.path .. " " .. row.status end
+      return lines
+    end
+    node:start("/main")
+    for round, how in ipairs { "cancelled", "terminated", "cancelled" } do
+      node:call("/main", "spawn", { name = "main:a", place = round ~= 2 and "anywhere" or nil })
+      node:call("/main/main:a", "spawn", { name = "idle:b" })
+      assert.are.same({ "/main/main:a running", "/main/main:a/idle:b running" }, listed())
+      node[round == 2 and "terminate" or "cancel"](node, "/main/main:a")
+      assert.are.same({ "/main/main:a " .. how, "/main/main:a/idle:b " .. how }, listed())
+    end
+  end)
+end)

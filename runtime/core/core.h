@@ -69,7 +69,7 @@ struct core {
     struct error failure; /* A stored form made no sense. */
     struct core_counts counts;
 
-    struct buffer poisoned; /* Incarnations whose next step would crash the process. */
+    struct buffer poisoned; /* Hashes of the paths whose next step would crash the process. */
     struct instance *volatile running;
 
     struct machine *machine;

@@ -50,13 +50,24 @@ static void put_cause(struct group *map, const struct message *cause) {
     if (cause->item.kind != MESSAGE_MISSING) put_text(map, "sender", place_path(message_sender(cause)));
 }
 
+/* Not what wakes a task, which waits in the mail too. */
+static uint32_t count_mail(const struct instance *instance) {
+    uint32_t count = instance->mail;
+    EACH_ITEM(struct message, message, instance, LIST_MAIL) {
+        enum message_kind kind = message->item.kind;
+        count -=
+            kind == MESSAGE_REPLY || kind == MESSAGE_RUN || (kind >= MESSAGE_WAKE && kind <= MESSAGE_UNDO);
+    }
+    return count;
+}
+
 static void put_standing(struct group *map, struct instance *instance) {
     enum status status = instance_status(instance);
     put_text(map, "path", instance_path(instance));
     put_text(map, "process", instance->version->process->name);
     pack_uint32(field(map, "version"), instance->version->number);
     pack_text(field(map, "status"), status_name(status));
-    pack_uint32(field(map, "mail"), instance->mail);
+    pack_uint32(field(map, "mail"), count_mail(instance));
     if (status == STATUS_STALLED)
         put_value(map, "error", message_payload(item_find(instance, LIST_KEPT, ID_STALL)));
     if (!status_is_live(status) && status != STATUS_COMPLETED)

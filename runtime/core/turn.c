@@ -18,10 +18,10 @@ bool turn_has_step(const struct instance *instance) {
 }
 
 static bool is_poisoned(struct core *core, const struct instance *instance) {
-    for (size_t at = 0; at < core->poisoned.size; at += sizeof instance->incarnation) {
-        if (memcmp(core->poisoned.data + at, &instance->incarnation, sizeof instance->incarnation) != 0)
+    for (size_t at = 0; at < core->poisoned.size; at += sizeof instance->place->hash) {
+        if (memcmp(core->poisoned.data + at, &instance->place->hash, sizeof instance->place->hash) != 0)
             continue;
-        memset(core->poisoned.data + at, 0, sizeof instance->incarnation); /* `resume` may try again. */
+        memset(core->poisoned.data + at, 0, sizeof instance->place->hash); /* `resume` may try again. */
         return true;
     }
     return false;

@@ -1,5 +1,6 @@
-/* A step that brings the process down would do so again after every restart. So a fatal signal appends the
- * running instance's incarnation to a file, and one that is there three times is stalled instead of run. */
+/* A step that brings the process down would do so again after every restart. So a fatal signal appends a
+ * hash of the running instance's path to a file, and one that is there three times is stalled instead of run.
+ * Its incarnation would not do: a start that was never committed draws another each time. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -7,24 +8,31 @@
 
 #include "engine/parts.h"
 
-enum { STRIKES = 3, MOST_REMEMBERED = 256, SIGNAL_STACK_BYTES = 64 << 10 };
+enum { STRIKES = 3, MOST_WATCHED = 1024, MOST_REMEMBERED = 256, SIGNAL_STACK_BYTES = 64 << 10 };
 
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGABRT};
 static struct sigaction earlier_actions[COUNT_OF(fatal_signals)];
-static _Thread_local struct worker *watched;
+static struct worker *_Atomic all_watched[MOST_WATCHED];
+static _Thread_local struct worker *_Atomic *watched;
 static _Thread_local void *signal_stack;
 
-static void on_fatal_signal(int number) {
-    const struct instance *running = watched ? watched->core.running : NULL;
-    if (running && write(watched->engine->crash_file, &running->incarnation, sizeof running->incarnation) < 0)
-        watched = NULL;
+static bool note_step(const struct worker *worker) {
+    const struct instance *running = worker ? worker->core.running : NULL;
+    return running && write(worker->engine->crash_file, &running->place->hash, sizeof(uint64_t)) > 0;
+}
+
+static void on_fatal_signal(int number, siginfo_t *info, void *context) {
+    (void)context;
+    /* A signal from another process lands on any thread. */
+    for (size_t i = 0; i < COUNT_OF(all_watched); i++)
+        if (info->si_code == SI_USER || &all_watched[i] == watched) note_step(all_watched[i]);
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &earlier_actions[i], NULL);
     raise(number);
 }
 
 static void install_handlers(void) {
-    struct sigaction action = {.sa_handler = on_fatal_signal, .sa_flags = SA_ONSTACK};
+    struct sigaction action = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_ONSTACK | SA_SIGINFO};
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         sigaction(fatal_signals[i], &action, &earlier_actions[i]);
 }
@@ -71,7 +79,9 @@ void crash_close(struct engine *engine) {
 
 void crash_watch(struct worker *worker) {
     if (worker->engine->crash_file < 0) return;
-    watched = worker;
+    for (size_t i = 0; i < COUNT_OF(all_watched) && !watched; i++)
+        if (atomic_compare_exchange_strong(&all_watched[i], &(struct worker *){NULL}, worker))
+            watched = &all_watched[i];
     stack_t stack;
     if (sigaltstack(NULL, &stack) || !(stack.ss_flags & SS_DISABLE)) return; /* A sanitizer has made one. */
     signal_stack = memory_alloc(SIGNAL_STACK_BYTES);
@@ -81,5 +91,5 @@ void crash_watch(struct worker *worker) {
 void crash_unwatch(void) {
     if (signal_stack) sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
     free(signal_stack);
-    watched = NULL;
+    if (watched) *watched = NULL;
 }

@@ -36,6 +36,8 @@ struct listing {
     size_t left;
     row_visitor visit;
     void *context;
+    struct buffer parent; /* The last that was looked up, */
+    size_t parent_scope;  /* and the scope that messages find it in. */
 };
 
 /* A place in the order of paths: a path and one more byte. No path holds a NUL, and '0' follows '/'. */
@@ -68,6 +70,29 @@ static struct bytes within_depth(struct bytes path, unsigned max_depth) {
     return (struct bytes){path.data, size};
 }
 
+static bool is_forwarded(struct database *database, struct bytes path, size_t scope) {
+    struct table_row stub;
+    return table_find(database, &(struct row){.path = path, .scope = (uint32_t)scope}, &stub) &&
+           stub.row.status == STATUS_FORWARD;
+}
+
+/* A name that is spawned again in another place leaves records behind that no message can reach. */
+static bool is_left_behind(struct listing *listing, const struct row *row) {
+    struct bytes parent = path_parent(row->path);
+    if (status_is_live(row->status) || parent.size == 0) return false;
+    if (!bytes_equal(parent, buffer_bytes(&listing->parent))) {
+        set_path(&listing->parent, parent);
+        for (size_t size = listing->parent_scope = path_descend(parent, 0); size < parent.size;) {
+            size = path_descend(parent, size);
+            if (is_forwarded(listing->database, (struct bytes){parent.data, size}, listing->parent_scope))
+                listing->parent_scope = size;
+        }
+    }
+    return row->scope != listing->parent_scope &&
+           (row->scope != row->path.size ||
+            !is_forwarded(listing->database, row->path, listing->parent_scope));
+}
+
 static void list_range(struct listing *listing, struct bytes from, struct bytes before) {
     struct buffer resume = {0}, previous = {0};
     struct table_row stored;
@@ -88,7 +113,7 @@ static void list_range(struct listing *listing, struct bytes from, struct bytes 
         if (ancestor.size < path.size) { /* Jump over a subtree that is too deep. */
             set_edge(&resume, ancestor, AFTER_ALL_BELOW);
             query = seek(listing, buffer_bytes(&resume));
-        } else if (row_matches(&stored.row, listing->filter)) {
+        } else if (row_matches(&stored.row, listing->filter) && !is_left_behind(listing, &stored.row)) {
             visit_with(stored.row, NO_BYTES, listing->visit, listing->context);
             listing->left--;
         }
@@ -99,7 +124,8 @@ static void list_range(struct listing *listing, struct bytes from, struct bytes 
 }
 
 void read_list(struct database *database, const struct row_filter *filter, row_visitor visit, void *context) {
-    struct listing listing = {database, filter, filter->limit ? filter->limit : SIZE_MAX, visit, context};
+    struct listing listing = {database, filter, filter->limit ? filter->limit : SIZE_MAX, visit,
+                              .context = context};
     struct buffer from = {0}, before = {0};
     /* Two ranges, since "/a-b" and all below it lie between "/a" and "/a/b". */
     set_edge(&before, filter->top, JUST_AFTER);
@@ -109,6 +135,7 @@ void read_list(struct database *database, const struct row_filter *filter, row_v
     list_range(&listing, buffer_bytes(&from), buffer_bytes(&before));
     buffer_free(&from);
     buffer_free(&before);
+    buffer_free(&listing.parent);
 }
 
 /* The next row of a query that the overlay has not changed, or NULL. */
