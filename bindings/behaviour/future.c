@@ -10,7 +10,7 @@ static int future_index(lua_State *L) {
     struct bytes key = lua_type(L, 2) == LUA_TSTRING ? value_string(L, 2) : NO_BYTES;
     if (bytes_equal(key, BYTES("done"))) {
         lua_pushboolean(L, future->done);
-    } else if (bytes_equal(key, BYTES("path"))) {
+    } else if (bytes_equal(key, BYTES("path")) && future->path_size) {
         lua_pushlstring(L, future->path, future->path_size);
     } else {
         lua_pushnil(L);

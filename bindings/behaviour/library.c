@@ -45,7 +45,8 @@ static int library_list(lua_State *L) { /* stemma.list(...) */
 }
 
 void library_push(lua_State *L) {
-    static const luaL_Reg functions[] = {{"path", library_path}, {"list", library_list}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"path", library_path}, {"list", library_list}, {"secret", library_secret}, {NULL, NULL}};
     value_need_stack(L, 4);
     lua_newtable(L);
     luaL_setfuncs(L, functions, 0);

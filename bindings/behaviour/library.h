@@ -8,6 +8,15 @@
 void library_push_json(lua_State *L);
 void library_push_time(lua_State *L);
 
+/* What stemma.secret gives: a name and a format, but never the value. */
+struct secret {
+    size_t name_size, format_size;
+    char text[];
+};
+int library_secret(lua_State *L);
+/* NULL if the value is none. */
+const struct secret *library_test_secret(lua_State *L, int index);
+
 /* `bad_value`: "WHAT must be EXPECTED, not a table". */
 _Noreturn void library_raise_type(lua_State *L, int index, const char *what, const char *expected);
 struct bytes library_check_text(lua_State *L, int index, const char *what);

@@ -4,12 +4,12 @@
 #include "behaviour/self.h"
 
 static const luaL_Reg *const method_groups[] = {self_message_methods, self_life_methods, self_wait_methods,
-                                                self_monitor_methods};
+                                                self_monitor_methods, self_http_methods};
 
 bool self_is_reserved(const char *name) {
     /* The contract's other built-ins are kept free too, so that a script that deploys now always will. */
-    static const char *const others[] = {"state",   "path", "id",    "parent",   "version",   "sender",
-                                         "message", "http", "fetch", "transact", "subscribe", "unsubscribe"};
+    static const char *const others[] = {"state",  "path",    "id",       "parent",    "version",
+                                         "sender", "message", "transact", "subscribe", "unsubscribe"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (!strcmp(others[i], name)) return true;
     for (size_t i = 0; i < COUNT_OF(method_groups); i++)

@@ -102,7 +102,7 @@ struct step *self_step(lua_State *L);
 struct step *self_acting(lua_State *L, const char *verb);
 struct step *self_waiting(lua_State *L);
 extern const luaL_Reg self_message_methods[], self_life_methods[], self_monitor_methods[],
-    self_wait_methods[];
+    self_wait_methods[], self_http_methods[];
 
 /* self_arguments.c. Each raises `bad_value`. */
 struct address self_check_address(lua_State *L, int index);
@@ -113,6 +113,10 @@ struct when self_check_when(lua_State *L, int index, const char *what);
 void self_check_function(lua_State *L, int index, const char *what);
 /* False for nil. Otherwise leaves a plain table there, which has none but these keys. */
 bool self_check_options(lua_State *L, int index, const char *what, const char *const *names);
+/* These two push an option, and give its value. */
+lua_Integer self_check_count(lua_State *L, int table, const char *name, lua_Integer least,
+                             lua_Integer fallback);
+bool self_check_flag(lua_State *L, int table, const char *name, bool fallback);
 /* Pushes the option `undo`, and gives its index, or 0 if there is none that counts. */
 int self_check_undo_option(lua_State *L, int options);
 /* False within an undo, where another is ignored. */

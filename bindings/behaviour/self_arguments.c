@@ -5,6 +5,7 @@ struct address self_check_address(lua_State *L, int index) {
     if (lua_type(L, index) == LUA_TSTRING) return (struct address){value_string(L, index), 0};
     const struct promised *future = future_test(L, index);
     if (!future) library_raise_type(L, index, "an address", "a path or a future");
+    if (!future->path_size) value_raise(L, STEMMA_BAD_VALUE, "the future of an HTTP call is no address");
     return (struct address){{future->path, future->path_size}, future->incarnation};
 }
 
@@ -53,6 +54,23 @@ bool self_check_options(lua_State *L, int index, const char *what, const char *c
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
         if (!is_among(L, -2, names)) raise_unknown(L, index, what, names);
     return true;
+}
+
+lua_Integer self_check_count(lua_State *L, int table, const char *name, lua_Integer least,
+                             lua_Integer fallback) {
+    if (lua_getfield(L, table, name) == LUA_TNIL) return fallback;
+    int is_whole = 0;
+    lua_Integer count = lua_type(L, -1) == LUA_TNUMBER ? lua_tointegerx(L, -1, &is_whole) : 0;
+    if (!is_whole || count < least || count > UINT32_MAX)
+        value_raise(L, STEMMA_BAD_VALUE, "%s must be a whole number from %d to %u", name, (int)least,
+                    UINT32_MAX);
+    return count;
+}
+
+bool self_check_flag(lua_State *L, int table, const char *name, bool fallback) {
+    int type = lua_getfield(L, table, name);
+    if (type != LUA_TNIL && type != LUA_TBOOLEAN) library_raise_type(L, lua_gettop(L), name, "true or false");
+    return type == LUA_TNIL ? fallback : lua_toboolean(L, -1);
 }
 
 struct when self_check_when(lua_State *L, int index, const char *what) {

@@ -40,28 +40,11 @@ static int request(lua_State *L) { /* self:request(to, name, payload, options) *
     return 1;
 }
 
-static lua_Integer check_count(lua_State *L, int table, const char *name, lua_Integer least,
-                               lua_Integer fallback) {
-    if (lua_getfield(L, table, name) == LUA_TNIL) return fallback;
-    int is_whole = 0;
-    lua_Integer count = lua_type(L, -1) == LUA_TNUMBER ? lua_tointegerx(L, -1, &is_whole) : 0;
-    if (!is_whole || count < least || count > UINT32_MAX)
-        value_raise(L, STEMMA_BAD_VALUE, "%s must be a whole number from %d to %u", name, (int)least,
-                    UINT32_MAX);
-    return count;
-}
-
-static bool check_flag(lua_State *L, int table, const char *name, bool fallback) {
-    int type = lua_getfield(L, table, name);
-    if (type != LUA_TNIL && type != LUA_TBOOLEAN) library_raise_type(L, lua_gettop(L), name, "true or false");
-    return type == LUA_TNIL ? fallback : lua_toboolean(L, -1);
-}
-
 static void read_restart(lua_State *L, int options, struct spawn *spawn) {
     lua_getfield(L, options, "restart");
     int restart = lua_gettop(L);
     if (!self_check_options(L, restart, "restart", (const char *[]){"attempts", "backoff", NULL})) return;
-    spawn->attempts = (uint32_t)check_count(L, restart, "attempts", 0, DEFAULT_ATTEMPTS);
+    spawn->attempts = (uint32_t)self_check_count(L, restart, "attempts", 0, DEFAULT_ATTEMPTS);
     bool given = lua_getfield(L, restart, "backoff") != LUA_TNIL;
     spawn->backoff_ms = given ? library_check_duration(L, lua_gettop(L), "backoff") : DEFAULT_BACKOFF_MS;
 }
@@ -69,9 +52,9 @@ static void read_restart(lua_State *L, int options, struct spawn *spawn) {
 static int read_spawn_options(lua_State *L, int options, struct spawn *spawn) {
     static const char *const names[] = {"durable", "escalate", "place", "restart", "undo", "version", NULL};
     if (!self_check_options(L, options, "spawn", names)) return 0;
-    spawn->version = (uint64_t)check_count(L, options, "version", 1, 0);
-    spawn->memory_only = !check_flag(L, options, "durable", true);
-    spawn->escalates = check_flag(L, options, "escalate", false);
+    spawn->version = (uint64_t)self_check_count(L, options, "version", 1, 0);
+    spawn->memory_only = !self_check_flag(L, options, "durable", true);
+    spawn->escalates = self_check_flag(L, options, "escalate", false);
     spawn->anywhere = lua_getfield(L, options, "place") != LUA_TNIL;
     if (spawn->anywhere && !bytes_equal(library_check_text(L, lua_gettop(L), "place"), BYTES("anywhere")))
         value_raise(L, STEMMA_BAD_VALUE, "place must be \"anywhere\", or be left out");

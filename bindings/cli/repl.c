@@ -8,6 +8,7 @@
 #include "cli/program.h"
 #include "cli/progress.h"
 #include "cli/prompt.h"
+#include "cli/serve_config.h"
 #include "host/client.h"
 #include "host/kit.h"
 
@@ -24,6 +25,7 @@ const struct command repl_command = {
             FLAG_URL,
             FLAG_DATA("With PATH, keep the store here; without, the server's token is here."),
             {"virtual-time", NULL, "Move the clock only in `advance`, and to answer a wait."},
+            FLAG_CONFIG,
             FLAG_VERIFY_REPLAY,
             FLAG_WORKERS,
             FLAG_SEED,
@@ -55,7 +57,7 @@ static int open_node(struct repl *repl, const struct command_line *line) {
     struct error error;
     if (options_value(line, "url"))
         return refuse(&(struct error){STEMMA_BAD_VALUE, "give either PATH or --url"}, EXIT_USAGE);
-    if (options_settings(line, &settings, &error)) return refuse(&error, EXIT_USAGE);
+    if (serve_config_read_node(&settings, line, &error)) return refuse(&error, EXIT_USAGE);
     struct kit *kit = kit_push(repl->prompt.L);
     if (kit_open(kit, &settings, (struct listener){hear, NULL}, &error)) return refuse(&error, EXIT_FAILURE);
     repl->node = kit->local.node;

@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/payload.h"
 #include "cli/program.h"
+#include "cli/serve_config.h"
 #include "host/local.h"
 
 const struct command run_command = {
@@ -18,6 +19,7 @@ const struct command run_command = {
         "fails, if any instance stalls, or if nothing can ever happen again.",
     .example = "stemma run examples/orders --data orders-data",
     .flags = (const struct flag[]){FLAG_DATA("Keep the store in this folder, and go on from what it holds."),
+                                   FLAG_CONFIG,
                                    FLAG_VIRTUAL_TIME,
                                    FLAG_VERIFY_REPLAY,
                                    FLAG_WORKERS,
@@ -162,7 +164,8 @@ int run_main(int argc, char **argv) {
     struct run run = {.lock = PTHREAD_MUTEX_INITIALIZER};
     struct settings settings = SETTINGS_DEFAULT;
     struct error error;
-    if (options_settings(&line, &settings, &error) || read_call(&run, &line, &settings.limits, &error)) {
+    if (serve_config_read_node(&settings, &line, &error) ||
+        read_call(&run, &line, &settings.limits, &error)) {
         output_error(&error);
         status = EXIT_USAGE;
     } else if (local_open(&run.local, &settings, (struct listener){hear, &run}, &error)) {

@@ -23,7 +23,7 @@ const struct command serve_command = {
             FLAG_DATA("Keep the store in this folder; by default ./stemma-data."),
             {"listen", "HOST:PORT", "Listen here; by default on 127.0.0.1:7420."},
             {"plaintext", NULL, "Allow an address beyond loopback, although nothing is encrypted."},
-            {"config", "FILE", "Read settings from this Lua file. Options override it."},
+            FLAG_CONFIG,
             {"watch", NULL, "Deploy PATH again whenever it is saved."},
             {"log-level", "LEVEL",
              "debug, info (the default), warn or error. At debug each request is logged."},

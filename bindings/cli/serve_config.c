@@ -72,6 +72,8 @@ static const struct setter {
     {"workers", NULL},
     {"limits", NULL},
     {"verify_replay", NULL},
+    {"http", NULL},
+    {"secrets", NULL},
     {"listen", set_listen},
     {"plaintext", set_plaintext},
     {"watch", set_watch},
@@ -106,6 +108,15 @@ static int read_file(struct serve_config *config, const char *name, struct error
     }
     buffer_free(&packed);
     return rc;
+}
+
+int serve_config_read_node(struct settings *settings, const struct command_line *line, struct error *error) {
+    struct serve_config config = {.settings = *settings};
+    const char *file = options_value(line, "config");
+    if (file && read_file(&config, file, error)) return (int)error->code;
+    memcpy(config.settings.data, settings->data, sizeof settings->data); /* That store is the server's. */
+    *settings = config.settings;
+    return options_settings(line, settings, error);
 }
 
 int serve_config_read(struct serve_config *config, const struct command_line *line, struct error *error) {

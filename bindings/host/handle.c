@@ -114,7 +114,7 @@ static void fill_metatable(lua_State *L, const char *type, const luaL_Reg *metho
 }
 
 void *handle_push(lua_State *L, const char *type, size_t size, const luaL_Reg *methods) {
-    void *handle = memset(lua_newuserdatauv(L, size, 0), 0, size);
+    void *handle = memset(lua_newuserdatauv(L, size, 1), 0, size);
     if (luaL_newmetatable(L, type)) fill_metatable(L, type, methods);
     lua_setmetatable(L, -2);
     return handle;

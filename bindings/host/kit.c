@@ -3,8 +3,6 @@
 #include "api/answer.h"
 #include "behaviour/value.h"
 
-static const char KIT[] = "stemma.Node";
-
 static struct local *check_local(lua_State *L) { return &((struct kit *)handle_check(L, KIT))->local; }
 
 static int kit_now(lua_State *L) { /* node:now() */
@@ -47,9 +45,10 @@ static int kit_restart(lua_State *L) { /* node:restart(options) */
 }
 
 struct kit *kit_push(lua_State *L) {
-    static const luaL_Reg methods[] = {{"now", kit_now},           {"advance", kit_advance},
-                                       {"set_time", kit_set_time}, {"crash", kit_crash},
-                                       {"restart", kit_restart},   {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"now", kit_now},     {"advance", kit_advance}, {"set_time", kit_set_time},
+        {"crash", kit_crash}, {"restart", kit_restart}, {"answer_http", kit_answer_http},
+        {NULL, NULL}};
     return handle_push(L, KIT, sizeof(struct kit), methods);
 }
 

@@ -5,9 +5,12 @@
 #include "host/handle.h"
 #include "host/local.h"
 
+#define KIT "stemma.Node"
+
 struct kit {
     struct handle handle;
     struct local local;
+    lua_State *answerer; /* Has the function of answer_http on its stack. */
 };
 
 /* Pushes one that is not open yet. */
@@ -16,5 +19,9 @@ struct kit *kit_push(lua_State *L);
 int kit_open(struct kit *kit, const struct settings *settings, struct listener listener, struct error *error);
 
 int kit_new(lua_State *L); /* stemma.testing.new(settings) */
+
+/* kit_http.c */
+int kit_answer_http(lua_State *L); /* node:answer_http(fn) */
+int kit_allows(lua_State *L);      /* stemma.testing.allows(allow, host, port, address) */
 
 #endif

@@ -3,6 +3,7 @@
 #include "api/metrics.h"
 #include "api/tokens.h"
 #include "base/hash.h"
+#include "effects/effects.h"
 
 void node_log(struct node *node, const struct notice *notice) {
     struct buffer entry = {0};
@@ -39,7 +40,9 @@ static int open_engine(struct node *node, struct error *error) {
     if (rc == 0 && !node->tokens) rc = tokens_open(node->store, &node->tokens, error);
     if (rc) return rc;
     node->failure.code = STEMMA_OK;
+    node->effects = effects_open(&settings->effects, &settings->limits, &node->stand_in);
     struct engine_options options = {
+        .outside = &node->effects->outside,
         .store = node->store,
         .behaviour = node->behaviour,
         .limits = settings->limits,
@@ -56,8 +59,11 @@ static int open_engine(struct node *node, struct error *error) {
     };
     struct engine *engine;
     rc = engine_open(&options, &engine, error);
-    if (rc) return rc;
-    node->engine = engine;
+    if (rc) {
+        effects_close(node->effects);
+        return rc;
+    }
+    node->engine = node->effects->engine = engine;
     if (settings->has_now && settings->now_ms == 0) engine_set_clock(engine, 0); /* It took 0 for none. */
     return 0;
 }
@@ -95,6 +101,7 @@ static void close_engine(struct node *node, bool commit) {
     node->stopping = true;
     upgrader_stop(node);
     engine_close(node->engine, commit);
+    effects_close(node->effects);
     node->engine = NULL;
     node->started = false;
     node->stopping = false;

@@ -6,6 +6,7 @@
 #include "api/logs.h"
 #include "api/settings.h"
 #include "api/upgrader.h"
+#include "effects/stand_in.h"
 #include "engine/engine.h"
 
 /* Hears each notice, with its packed log entry, on the engine's store thread or another. */
@@ -19,6 +20,8 @@ struct node {
     const struct behaviour *behaviour;
     struct store *store;
     struct engine *engine;     /* NULL after a crash. */
+    struct effects *effects;   /* It lasts as long as the engine. */
+    struct stand_in stand_in;  /* May be set between operations of a sole client. */
     struct logs logs, changes; /* The second are for `watch`. */
     struct watchlist watchlist;
     struct listener listener;

@@ -9,7 +9,10 @@ static void add_awaited(struct buffer *out, const msgpack_object *wait) {
         return;
     }
     add_field(out, "the ", wait, "kind");
-    add_field(out, " ", wait, "name");
+    add_field(out, answer_is(wait, "kind", "http") ? " call " : " ", wait, "name");
+    add_field(out, ", try ", wait, "try");
+    add_time(out, " at ", wait, "until");
+    add_field(out, ", after: ", wait, "trouble");
     const char *relation = answer_is(wait, "kind", "call")           ? " to "
                            : answer_is(wait, "kind", "conversation") ? " with "
                                                                      : " of ";

@@ -124,6 +124,8 @@ static const struct {
     {"now", set_now},
     {"seed", set_seed},
     {"limits", set_limits},
+    {"http", settings_set_http},
+    {"secrets", settings_set_secrets},
 };
 
 int settings_set(struct settings *settings, struct bytes name, const msgpack_object *value,

@@ -7,6 +7,7 @@
 
 #include "base/limits.h"
 #include "base/tree.h"
+#include "effects/config.h"
 
 struct settings {
     char data[PATH_MAX]; /* Empty for a store in memory. */
@@ -16,6 +17,7 @@ struct settings {
     int64_t now_ms;
     uint64_t seed;
     struct limits limits;
+    struct effects_config effects;
 };
 
 #define SETTINGS_DEFAULT ((struct settings){.limits = LIMITS_DEFAULT})
@@ -27,6 +29,10 @@ int settings_set_limit(struct settings *settings, const msgpack_object *name, co
                        struct error *error);
 /* Sets all that a packed map names. No bytes, or nil, change nothing. */
 int settings_read(struct settings *settings, struct bytes packed, struct error *error);
+
+/* settings_effects.c: the setters of `http`, `secrets` and `databases`. */
+int settings_set_http(struct settings *settings, const msgpack_object *value, struct error *error);
+int settings_set_secrets(struct settings *settings, const msgpack_object *value, struct error *error);
 
 /* Appends a line for each limit, as cells for text_columns. */
 void settings_describe_limits(struct buffer *cells);

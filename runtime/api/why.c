@@ -15,11 +15,14 @@ enum cause {
     CAUSE_MISSING,
     CAUSE_BUSY,
     CAUSE_TIMER,
+    CAUSE_HTTP,
+    CAUSE_DATABASE,
     CAUSE_TIMED_CONDITION,
     CAUSE_UNKNOWN,
     CAUSE_HIDDEN,
     CAUSE_IDLE,
     CAUSE_CONDITION,
+    CAUSE_DATABASE_DOWN,
     CAUSE_SUSPENDED,
     CAUSE_CYCLE,
     CAUSE_STALLED,
@@ -33,6 +36,9 @@ static const struct {
     [CAUSE_MISSING] = {"missing", "does not exist"},
     [CAUSE_BUSY] = {"busy", "has work under way"},
     [CAUSE_TIMER] = {"timer", "waits for a timer"},
+    [CAUSE_HTTP] = {"http", "waits for an HTTP call"},
+    [CAUSE_DATABASE] = {"database", "is in a transaction"},
+    [CAUSE_DATABASE_DOWN] = {"database", "waits for a database that is down"},
     [CAUSE_TIMED_CONDITION] = {"condition", "waits for a condition, or its timeout"},
     [CAUSE_UNKNOWN] = {"unknown", "waits for more than can be followed at once; ask why of it"},
     [CAUSE_HIDDEN] = {"hidden", "waits for an instance that this token may not see"},
@@ -137,6 +143,16 @@ static const msgpack_object *turn_holder(const struct subject *subject) {
 static void follow_instance(struct search *search, struct bytes path, const msgpack_object *wait);
 static void follow_whole(struct search *search, struct subject *subject);
 
+static void follow_wait(struct search *search, const msgpack_object *wait) {
+    if (answer_is(wait, "kind", "http")) {
+        conclude(search, CAUSE_HTTP);
+    } else if (answer_is(wait, "kind", "database")) {
+        conclude(search, tree_flag(tree_get(wait, "down")) ? CAUSE_DATABASE_DOWN : CAUSE_DATABASE);
+    } else {
+        follow_instance(search, answer_text(wait, "path"), wait);
+    }
+}
+
 static void follow_task(struct search *search, struct subject *subject, const msgpack_object *task) {
     if (!enter(search, (struct link){subject, task})) return;
     bool has_timer = tree_get(task, "until") != NULL;
@@ -147,8 +163,7 @@ static void follow_task(struct search *search, struct subject *subject, const ms
         follow_task(search, subject, holder);
     if (answer_is(task, "waits", "ending") && subject->visits[subject->tasks.size] == UNSEEN)
         follow_whole(search, subject);
-    for (uint32_t i = 0; i < on.size; i++)
-        follow_instance(search, answer_text(&on.ptr[i], "path"), &on.ptr[i]);
+    for (uint32_t i = 0; i < on.size; i++) follow_wait(search, &on.ptr[i]);
     if (on.size == 0 && on_condition) conclude(search, has_timer ? CAUSE_TIMED_CONDITION : CAUSE_CONDITION);
     if (on.size == 0 && !on_condition) conclude(search, has_timer ? CAUSE_TIMER : CAUSE_BUSY);
     leave(search);

@@ -7,6 +7,7 @@
 #include "base/deque.h"
 #include "core/instance.h"
 #include "core/monitor/rollup.h"
+#include "core/outside.h"
 #include "core/watchlist.h"
 
 struct core_options {
@@ -18,6 +19,8 @@ struct core_options {
     bool verify_replay;
     uint64_t run; /* Tells this run of the node from the earlier ones. */
     uint64_t seed;
+    uint64_t salt[2]; /* Random, whatever the seed. */
+    const struct outside *outside;
     /* Appends a version's source. */
     int (*source)(void *context, const struct version *version, struct buffer *out, struct error *error);
     void *context;
@@ -27,6 +30,7 @@ struct core_options {
 enum output_kind {
     OUTPUT_ANSWER, /* [kind, ticket, ok, value] */
     OUTPUT_NOTICE, /* [kind, and the fields of struct notice] */
+    OUTPUT_ERRAND, /* [kind, and the fields of an envelope] */
 };
 
 /* Where idempotency keys live, before a hash: no script or client can spell this. */
@@ -64,6 +68,8 @@ struct core {
     bool posted;             /* To any of them. */
     struct buffer loads;     /* [path, scope] for the store. */
     struct buffer outputs;   /* They wait for the next commit. */
+    struct buffer errands;   /* Envelopes for the outside that need not wait. */
+    bool gated_errands;      /* Among the outputs. */
     int64_t dormant_ms;      /* The earliest wake time among instances evicted lately. */
     size_t unsealed_bytes;
     struct error failure; /* A stored form made no sense. */
@@ -85,7 +91,7 @@ struct core {
     int64_t patrol_ms;
     struct rollup rollup;
     struct heap timers; /* Of instances, by their first timer. */
-    uint64_t draws;
+    uint64_t draws, keys;
     size_t gates;
     struct buffer dirty, suspects;     /* Of pointers to instances. */
     struct link *shelves[SHELF_COUNT]; /* Of ledgers, oldest first. */

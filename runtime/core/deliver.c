@@ -212,6 +212,7 @@ static void deliver_to_live(struct core *core, struct instance *instance, struct
     case MESSAGE_OBSERVE:
     case MESSAGE_UNOBSERVE: event_deliver_observer(core, instance, message); break;
     case MESSAGE_REDELIVER: fault_redeliver(core, instance, message); break;
+    case MESSAGE_FETCHED: fetch_on_answer(core, instance, message); break;
     case MESSAGE_UPGRADE: upgrade_deliver(core, instance, message); break;
     default: message_free(&core->places, message);
     }

@@ -97,6 +97,7 @@ static void inspect(struct core *core, struct instance *instance, struct buffer 
 }
 
 static const char *outcome_name(const struct entry *entry) {
+    if (entry->kind == STEP_TRY) return "noted";
     if (entry->flags & ENTRY_UNDONE) return "undone";
     if (entry->failure.size) return "failed";
     if (entry->kind == STEP_REPLY && !(entry->flags & ENTRY_RESUMES)) return "noted";
@@ -153,6 +154,10 @@ static bool put_futures(struct group *map, struct instance *instance, const stru
         arrived += future_has(future, FUTURE_ARRIVED);
         if (future_has(future, FUTURE_ARRIVED)) continue;
         enum message_kind kind = future->item.kind;
+        if (kind == MESSAGE_FETCH) {
+            fetch_describe(instance, future, element(&array));
+            continue;
+        }
         struct group on = group_open(element(&array));
         pack_text(field(&on, "kind"), kind == MESSAGE_CALL       ? "call"
                                       : future_is_prompt(future) ? "query"

@@ -38,6 +38,9 @@ void effects_apply(struct core *core, struct instance *instance, struct step *st
             spawn_child(core, instance, future, message);
         } else if (message->item.kind == MESSAGE_TIMER) {
             timer_add(core, instance, message);
+        } else if (future && message->item.kind == MESSAGE_FETCH) {
+            item_add(core, instance, LIST_FUTURES, &future->item);
+            fetch_send(core, instance, message);
         } else if (message->item.kind == MESSAGE_CLEAR) {
             timer_clear(core, instance, message->ref);
             message_free(&core->places, message);

@@ -28,7 +28,7 @@ bool ending_takes(const struct instance *instance, const struct message *message
     enum message_kind kind = message->item.kind;
     if (instance->phase >= PHASE_TERMINATING) return instance->phase == PHASE_BACKOFF;
     if (kind == MESSAGE_REPLY || (kind >= MESSAGE_WAKE && kind <= MESSAGE_UNDO)) return true;
-    if (kind == MESSAGE_MISSING) return false;
+    if (kind == MESSAGE_MISSING || kind == MESSAGE_REFETCH) return kind == MESSAGE_REFETCH;
     /* An undo may call its own instance, which would otherwise wait for that undo. */
     return instance_is_above(instance, message->from) ||
            (kind == MESSAGE_CALL && message->from == instance->place);

@@ -72,6 +72,8 @@ static int64_t wake_ms(const struct instance *instance) {
     if (instance->presence != PRESENCE_LIVE && instance->presence != PRESENCE_TOTALS) return NEVER_MS;
     if (turn_has_step(instance) || ending_can_advance(instance) || instance->suspect || instance->stale.next)
         return WAKE_NOW_MS;
+    /* What is in flight keeps it resident, and after a restart has to be looked into. */
+    if (EXTRA(instance, fetches) || instance_has(instance, INSTANCE_TRANSACTING)) return WAKE_NOW_MS;
     return instance->extras ? heap_next_ms(&instance->extras->timers) : NEVER_MS;
 }
 

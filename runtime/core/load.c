@@ -38,6 +38,7 @@ void core_loaded(struct core *core, struct bytes path, uint32_t scope, const str
     instance->lists[LIST_URGENT] = NULL;
     instance->presence = PRESENCE_ABSENT;
     if (row && take_row(core, instance, row) && instance->presence == PRESENCE_LIVE) {
+        if (EXTRA(instance, fetches)) fetch_recover(core, instance);
         /* What fell due while it was away comes before the message that has brought it back. */
         if (instance->extras) timer_fire_own(core, instance);
         core_ready(core, instance);

@@ -196,6 +196,21 @@ void timer_fire_own(struct core *core, struct instance *instance);
 /* Turns a tick into the message to handle, on LIST_URGENT; NULL if the timer has been cleared. */
 struct message *timer_take(struct core *core, struct instance *instance, struct message *tick);
 
+/* errand.c */
+/* For the instance, if there is one. Unless `gated`, it does not wait for a commit. */
+void errand_post(struct core *core, const struct instance *instance, struct envelope *errand, bool gated);
+struct bytes errand_make_key(struct core *core, char key[OUTSIDE_KEY_BYTES + 1]);
+
+/* fetch.c: HTTP calls. */
+struct message *fetch_new(struct core *core, const struct fetch *fetch);
+/* Makes the next try of a call that is on no list, and of one whose back-off is over. */
+void fetch_send(struct core *core, struct instance *instance, struct message *call);
+void fetch_again(struct core *core, struct instance *instance, struct message *call);
+void fetch_on_answer(struct core *core, struct instance *instance, struct message *answer);
+/* For an instance that has been loaded with tries in flight. */
+void fetch_recover(struct core *core, struct instance *instance);
+void fetch_describe(struct instance *instance, const struct future *future, struct buffer *out);
+
 /* pressure.c: slowing the senders to a full instance. */
 void pressure_hold(struct core *core, struct instance *receiver, const struct message *message);
 void pressure_release(struct core *core, struct instance *receiver);

@@ -83,7 +83,7 @@ int replay_run(struct core *core, struct instance *instance, struct replay *repl
     for (struct entry entry; journal_read(&journal, &entry);) {
         if (entry.kind == STEP_UPGRADED) {
             replay->next_id = entry.ref;
-        } else if (repeat(core, instance, replay, &entry, error)) {
+        } else if (entry.kind != STEP_TRY && repeat(core, instance, replay, &entry, error)) {
             return (int)error->code;
         }
         if (replay->traced_step && entry.number == replay->traced_step) return 0;

@@ -220,6 +220,17 @@ int step_spawn(struct step *step, const struct spawn *spawn, struct promise *pro
     }
 }
 
+struct promise step_fetch(struct step *step, const struct fetch *fetch) {
+    struct promise promise = {fresh_id(step), {NO_BYTES, 0}};
+    NOTE(step, DEED_FETCH, hash_bytes(fetch->request), fetch->undoable);
+    if (step->replaying) return promise;
+    struct message *call = fetch_new(step->core, fetch);
+    call->to = place_hold(step->instance->place);
+    add_effect(step, LIST_MAIL, &call->item);
+    add_future(step, call, promise.id, fetch->undoable);
+    return promise;
+}
+
 int step_control(struct step *step, enum step_control control, struct address to, struct error *error) {
     static const enum message_kind kinds[] = {MESSAGE_SUSPEND, MESSAGE_RESUME, MESSAGE_CANCEL,
                                               MESSAGE_TERMINATE, MESSAGE_ENDED};

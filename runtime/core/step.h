@@ -136,6 +136,14 @@ struct spawn {
     int64_t backoff_ms;
 };
 
+struct fetch {
+    struct bytes label;   /* For people; at most LIMITS_NAME_BYTES. */
+    struct bytes request; /* As in outside.h. */
+    uint32_t attempts;
+    int64_t backoff_ms, timeout_ms;
+    bool idempotent, undoable;
+};
+
 /* What a request or spawn gives. The path lasts until the next call. */
 struct promise {
     uint64_t id;
@@ -160,6 +168,7 @@ int step_send(struct step *step, struct address to, struct bytes name, struct by
 int step_request(struct step *step, const struct request *request, struct promise *promise,
                  struct error *error);
 int step_spawn(struct step *step, const struct spawn *spawn, struct promise *promise, struct error *error);
+struct promise step_fetch(struct step *step, const struct fetch *fetch);
 int step_control(struct step *step, enum step_control control, struct address to, struct error *error);
 int step_timer(struct step *step, const struct schedule *schedule, struct bytes name, struct bytes payload,
                uint64_t *id, struct error *error);

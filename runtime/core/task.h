@@ -72,7 +72,8 @@ static inline bool future_has(const struct future *future, enum future_flag flag
 /* Whether it is answered without waiting for a turn. */
 static inline bool future_is_prompt(const struct future *future) {
     enum message_kind kind = future->item.kind;
-    return kind == MESSAGE_QUERY || kind == MESSAGE_SUMMARY || kind == MESSAGE_OBSERVE;
+    return kind == MESSAGE_QUERY || kind == MESSAGE_SUMMARY || kind == MESSAGE_OBSERVE ||
+           kind == MESSAGE_FETCH;
 }
 
 /* Changes a task's flags and mode, and keeps the instance's counts of what its tasks are doing. */

@@ -48,7 +48,7 @@ static void fire(struct core *core, struct instance *instance, struct message *t
     } else if (timer->item.kind == MESSAGE_SUMMARY) {
         event_send_summary(core, instance, timer->ref);
         item_drop(core, instance, &timer->item);
-    } else if (timer->item.kind == MESSAGE_RESTART) {
+    } else if (timer->item.kind == MESSAGE_RESTART || timer->item.kind == MESSAGE_REFETCH) {
         item_move(core, instance, LIST_URGENT, &timer->item);
         core_ready(core, instance);
     } else {

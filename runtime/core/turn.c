@@ -138,6 +138,7 @@ static void take(struct core *core, struct instance *instance, struct message *m
     case MESSAGE_ENDED: take_parting(core, instance, message); break;
     case MESSAGE_MISSING: begin(core, instance, STEP_HOOK, TASK_HOOK, BYTES("missing"), message); break;
     case MESSAGE_EVENT: begin(core, instance, STEP_HOOK, TASK_HOOK, BYTES("event"), message); break;
+    case MESSAGE_REFETCH: fetch_again(core, instance, message); break;
     case MESSAGE_RESTART:
         item_drop(core, instance, &message->item);
         ending_restart(core, instance);

@@ -68,8 +68,16 @@ static void answer(struct engine *engine, struct record *record) {
     free(ticket);
 }
 
+static void run_errands(struct engine *engine, struct bytes outputs) {
+    pthread_mutex_lock(&engine->lock);
+    for (struct record record; record_read(&record, &outputs);)
+        if (record_number(&record) == OUTPUT_ERRAND) errands_dispatch(engine, &record);
+    pthread_mutex_unlock(&engine->lock);
+}
+
 /* Notices go first: whoever an answer wakes may stop listening. */
 static void hand_out(struct engine *engine) {
+    EACH_WORKER(worker, engine) if (worker->has_errands) run_errands(engine, buffer_bytes(&worker->outputs));
     for (int kind = OUTPUT_NOTICE; kind >= OUTPUT_ANSWER; kind--) {
         EACH_WORKER(worker, engine) {
             struct bytes outputs = buffer_bytes(&worker->outputs);

@@ -30,6 +30,8 @@ static void open_workers(struct engine *engine) {
                                                         .verify_replay = options->verify_replay,
                                                         .run = engine->run,
                                                         .seed = options->seed,
+                                                        .salt = {engine->salt[0], engine->salt[1]},
+                                                        .outside = options->outside,
                                                         .source = deploy_read_source,
                                                         .context = engine});
         worker->core.now_ms = engine_now_ms(engine);
@@ -79,6 +81,7 @@ static int recover(struct engine *engine, struct error *error) {
         uv_random(NULL, NULL, &engine->options.seed, sizeof engine->options.seed, 0, NULL);
     /* Even with the same seed, a run must not repeat what an earlier one has stored. */
     engine->options.seed = hash_mix(engine->options.seed, engine->committed);
+    uv_random(NULL, NULL, engine->salt, sizeof engine->salt, 0, NULL);
     engine->run = engine_random(engine) | 1;
     if (rc == 0) rc = crash_open(engine, error);
     if (rc == 0) rc = deploy_recover(engine, error);
@@ -130,13 +133,21 @@ void engine_start(struct engine *engine) {
     pthread_mutex_unlock(&engine->lock);
 }
 
+static void commit_now(struct engine *engine) {
+    uint64_t last = engine->cut + 1;
+    engine->closing = engine->commit_forced = true;
+    cut_consider(engine);
+    while (engine->committed < last && !engine->failure.code)
+        pthread_cond_wait(&engine->settled, &engine->lock);
+}
+
 static void stop_threads(struct engine *engine, bool commit) {
     pthread_mutex_lock(&engine->lock);
-    uint64_t last = engine->cut + 1;
-    engine->closing = engine->commit_forced = commit;
-    cut_consider(engine);
-    while (commit && engine->committed < last && !engine->failure.code)
-        pthread_cond_wait(&engine->settled, &engine->lock);
+    if (commit) commit_now(engine);
+    if (commit && engine->errands && !engine->failure.code) {
+        errands_drain(engine);
+        commit_now(engine);
+    }
     engine->stopping = true;
     EACH_WORKER(worker, engine) worker_rouse(worker);
     pthread_cond_signal(&engine->keeper_wake);
@@ -147,6 +158,7 @@ static void stop_threads(struct engine *engine, bool commit) {
 
 void engine_close(struct engine *engine, bool commit) {
     if (engine->started) stop_threads(engine, commit);
+    engine->options.outside->stop(engine->options.outside, commit);
     pthread_mutex_lock(&engine->lock);
     if (!engine->failure.code) error_set(&engine->failure, STEMMA_UNAVAILABLE, "the node has stopped");
     ticket_fail_all(engine, &engine->failure);

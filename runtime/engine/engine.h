@@ -11,10 +11,12 @@
 #include "store/store.h"
 
 struct engine;
+struct envelope;
 
 struct engine_options {
     struct store *store; /* Must outlast the engine; another engine may then open it. */
     const struct behaviour *behaviour;
+    struct outside *outside; /* Must outlast the engine, which stops it. */
     struct limits limits;
     unsigned workers; /* 0 for one a core. */
     /* Time stands still but for engine_wait and engine_set_clock. It starts at `start_ms`, or if that is 0
@@ -54,7 +56,8 @@ enum ask_kind {
      *  timers, faults (four counts), result?, error?}; a stalled instance's error is its bug. */
     ASK_INSPECT,
     /* Oldest first: [{step, time, version, kind, task, name?, sender?, payload?, error?, outcome, failure?}].
-     * `kind` is "init", "run", "message", "hook", "reply", "wake", "timeout", "cancel" or "undo";
+     * `kind` is "init", "run", "message", "hook", "reply", "wake", "timeout", "cancel", "undo",
+     * "transaction", or "http" for a try of a call;
      * `outcome` is "returned", "waiting", "failed", "undone" or "noted"; `failure` is what it raised. */
     ASK_HISTORY,
     /* {path, process, version, status, error?, mail, next_timer?, held_by = [path], children = [path],
@@ -98,6 +101,9 @@ typedef void (*answer_handler)(void *context, bool ok, struct bytes value);
 uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler handler, void *context);
 /* Makes an open ask time out now. */
 void engine_withdraw(struct engine *engine, uint64_t ticket);
+
+/* For the outside: answers an errand, which is `attended` if it was left for that. */
+void engine_answer(struct engine *engine, const struct envelope *answer, bool attended);
 
 enum engine_waited {
     ENGINE_DONE,  /* The flag was set. */

@@ -37,6 +37,7 @@ struct worker {
     uint64_t sealed; /* The last cut that it has given its part of. */
     /* That part: the worker's until it is sealed, then the keeper's until it is stored. */
     struct buffer rows, transit, outputs;
+    bool has_errands;
 
     _Alignas(64) struct core core;
 };
@@ -61,7 +62,7 @@ struct engine {
     /* These do not change once it is open. */
     struct engine_options options;
     struct worker *workers;
-    uint64_t run;
+    uint64_t run, salt[2];
     int crash_file;
     struct buffer poisoned;
 
@@ -79,6 +80,7 @@ struct engine {
     unsigned waiters;
     bool chores_done; /* Since anything last happened. */
     struct tickets tickets;
+    size_t errands, unattended; /* In flight, and waiting for engine_wait. */
 
     /* A commit is a cut across all workers: what each had done by then, and the messages between them. */
     _Atomic uint64_t cut;
@@ -132,6 +134,14 @@ struct ticket *ticket_take(struct engine *engine, uint64_t number);
 void ticket_expire(struct engine *engine);
 /* Answers all that are open with this error. It lets go of the lock meanwhile. */
 void ticket_fail_all(struct engine *engine, const struct error *error);
+
+/* errands.c */
+/* The record's next fields are an envelope. */
+void errands_dispatch(struct engine *engine, struct record *record);
+void errands_hand_over(struct worker *worker);
+/* Both let go of the lock meanwhile. The second gives those in flight a moment to be answered. */
+void errands_attend(struct engine *engine);
+void errands_drain(struct engine *engine);
 
 /* settle.c: tells engine_wait when nothing is under way. */
 void settle_notify(struct engine *engine);

@@ -3,6 +3,7 @@
 
 static bool is_quiet(struct engine *engine) {
     if (!engine->started || engine->keeper_busy || cut_is_open(engine) || engine->commit_forced) return false;
+    if (engine->errands) return false;
     EACH_WORKER(worker, engine) if (!worker->idle || worker->urgent) return false;
     return !keeper_has_work(engine);
 }
@@ -88,6 +89,8 @@ enum engine_waited engine_wait(struct engine *engine, const bool *done, int64_t 
     while (!(done && *done) && !engine->failure_told) {
         if (!is_quiet(engine) || engine->failure.code) {
             pthread_cond_wait(&engine->settled, &engine->lock);
+        } else if (engine->unattended) {
+            errands_attend(engine);
         } else if (!go_on(engine, until_ms)) {
             break;
         }

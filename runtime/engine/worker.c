@@ -45,6 +45,7 @@ static void publish(struct worker *worker, bool busy) {
     struct core *core = &worker->core;
     bool calls_keeper = core->loads.size || core->dormant_ms < engine->next_wake_ms;
     if (core->posted) hand_over_messages(worker);
+    if (core->errands.size) errands_hand_over(worker);
     buffer_add(&engine->loads, buffer_bytes(&core->loads));
     buffer_recycle(&core->loads);
     if (core->dormant_ms < engine->rewind_ms) engine->rewind_ms = core->dormant_ms;
@@ -77,6 +78,8 @@ static void seal(struct worker *worker) {
     struct buffer outputs = worker->outputs;
     worker->outputs = core->outputs;
     core->outputs = outputs;
+    worker->has_errands = core->gated_errands;
+    core->gated_errands = false;
     pthread_mutex_lock(&engine->lock);
     if (core->posted) hand_over_messages(worker);
     engine->chores_done = false;

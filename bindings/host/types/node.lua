@@ -22,6 +22,21 @@
 ---@field seed? integer Makes ids and random numbers repeat.
 ---@field now? stemma.Time Where the clock starts.
 ---@field limits? stemma.Limits
+---@field http? stemma.HttpSettings
+---@field secrets? table<string, string>
+
+---@class stemma.HttpSettings
+---@field allow? string[] The only hosts that calls may go to: HOST, *.DOMAIN, ADDRESS or ADDRESS/BITS.
+---@field response_bytes? stemma.Size
+---@field per_host? integer Tries in flight.
+---@field ca_file? string More certificates to trust.
+
+---@class stemma.SeenRequest
+---@field method string
+---@field url string With its query.
+---@field headers table<string, string> By names in lower case.
+---@field body string
+---@field json? any
 
 ---@class stemma.Restart
 ---@field downtime? stemma.Duration
@@ -44,6 +59,10 @@ function Node:advance(duration) end
 ---Steps the clock, also backwards, as when a wall clock is set.
 ---@param time stemma.Time
 function Node:set_time(time) end
+
+---Answers all HTTP calls from now on, in place of the network. Returning nil drops the connection.
+---@param answer fun(request: stemma.SeenRequest): { status: integer?, headers: table?, body: string?, json: any }?
+function Node:answer_http(answer) end
 
 ---Drops all that is not stored. Operations raise `unavailable` until `restart`.
 function Node:crash() end

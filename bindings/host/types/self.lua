@@ -56,6 +56,38 @@ function Self:call(to, name, payload, options) end
 ---@return stemma.Future
 function Self:request(to, name, payload, options) end
 
+---@alias stemma.Word string|number|boolean|stemma.Secret
+
+---@class stemma.Request
+---@field url string
+---@field method? string By default GET, or POST if there is a body.
+---@field query? table<string, stemma.Word|stemma.Word[]>
+---@field headers? table<string, stemma.Word|stemma.Word[]>
+---@field body? string|stemma.Secret
+---@field json? any
+---@field form? table<string, stemma.Word|stemma.Word[]>
+---@field timeout? stemma.Duration Of one try; by default "30s".
+---@field retry? { attempts: integer?, backoff: stemma.Duration? } By default 5 tries, from "1s", doubling.
+---@field idempotent? boolean Whether it may be sent again; by default as its method has it.
+---@field undo? fun(response: stemma.Response)
+
+---@class stemma.Response
+---@field status integer
+---@field headers table<string, string> By names in lower case.
+---@field body string
+---@field json? any
+
+---Makes an HTTP call, and waits for its answer. Raises `http` for a status of 400 or more, `unknown_outcome`,
+---`timeout`, `unavailable`, `refused`, `limit` or `not_found`.
+---@param request stemma.Request
+---@return stemma.Response
+function Self:http(request) end
+
+---As `http`, but does not wait.
+---@param request stemma.Request
+---@return stemma.Future
+function Self:fetch(request) end
+
 ---Waits for a query's answer. It never creates an instance.
 ---@param to stemma.Address
 ---@param name string

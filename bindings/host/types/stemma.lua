@@ -18,6 +18,7 @@
 ---@field source? string The path where it was first raised, if it came from another instance.
 ---@field begun? boolean Of a call's `timeout`: false if the request never ran, and never will.
 ---@field cycle? string[] Of a `deadlock`: the paths that wait for each other.
+---@field response? stemma.Response Of an `http` error.
 ---@field [string] any
 
 ---@class stemma.ProcessOptions
@@ -92,6 +93,14 @@ local stemma = {}
 ---@param options? stemma.ProcessOptions
 ---@return stemma.Process
 function stemma.process(name, options) end
+
+---@class stemma.Secret
+
+---Stands for a secret in an HTTP call. Its value is filled in as the request leaves.
+---@param name string Of `STEMMA_SECRET_NAME`, or in the config's `secrets`.
+---@param format? string With `%s` where the value goes.
+---@return stemma.Secret
+function stemma.secret(name, format) end
 
 ---The segment `process:ID` for any text, escaped.
 ---@param process string

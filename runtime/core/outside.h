@@ -1,0 +1,52 @@
+/* What the core and the engine ask of whatever acts on the world. An errand is an envelope whose `to` is the
+ * instance that it is for. It leaves once its cause is on disk, and gets exactly one answer. */
+#ifndef STEMMA_CORE_OUTSIDE_H
+#define STEMMA_CORE_OUTSIDE_H
+
+#include "core/message.h"
+
+/* The errands, and their answers, which have the same `to`, `to_incarnation`, `scope` and `ref`:
+ *
+ * MESSAGE_FETCH    name: the idempotency key. time: the timeout. payload: the request, which is
+ *                  {method, url, idempotent, headers, query, form?, body?, json?, json_secrets?}. Its lists
+ *                  hold [name, text], and a text that is a secret is [its name, its format].
+ * MESSAGE_FETCHED  payload: the response, or without MESSAGE_OK an error. number: the status, or 0.
+ *                  extra: the error's message. MESSAGE_TRY_AGAIN allows another try, after at least `time`.
+ *
+ * MESSAGE_TRANSACTION  number: a verb. extra: the attempt's key. name: a database.
+ * MESSAGE_TRANSACTED   number: a finding. extra: the key.
+ * MESSAGE_UNMARK       extra: a key, whose marker the database `name` no longer needs. It has no answer. */
+
+enum sql_verb {
+    SQL_EXEC, /* payload: [text, parameters], as for the next. With MESSAGE_OPENS it is the first. */
+    SQL_QUERY,
+    SQL_COMMIT, /* payload: what the marker is to hold. */
+    SQL_ROLLBACK,
+    SQL_SETTLE, /* Finds out for good whether the attempt has committed. */
+};
+#define MESSAGE_OPENS MESSAGE_INVITED
+
+enum sql_finding {
+    SQL_ANSWERED,  /* payload: a count, rows, true, or an error, which has `conflict` if it may pass. */
+    SQL_DELAYED,   /* Nothing was done, and the same errand may work later. payload: why, as text. */
+    SQL_DOUBTFUL,  /* The commit's answer was lost. */
+    SQL_COMMITTED, /* payload: what the marker holds. */
+    SQL_ABORTED,
+};
+
+enum { OUTSIDE_KEY_BYTES = 32 };
+
+/* Any thread may call these, also with the engine's lock, and but for `attend` and `stop`. */
+struct outside {
+    /* False if the errand waits for `attend`. */
+    bool (*take)(struct outside *, const struct envelope *errand);
+    /* Answers one errand that waits for it, on the thread that runs the clock. */
+    void (*attend)(struct outside *);
+    bool (*has_database)(const struct outside *, struct bytes name);
+    /* Appends the MESSAGE_UNMARK errands that it has not finished. */
+    void (*owed)(struct outside *, struct buffer *envelopes);
+    /* Blocks until it will answer nothing more. If `tidy`, it first spends a moment on what it owes. */
+    void (*stop)(struct outside *, bool tidy);
+};
+
+#endif

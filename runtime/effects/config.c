@@ -1,0 +1,34 @@
+#include "effects/config.h"
+
+#include <stdio.h>
+
+int config_add(struct effects_config *config, enum config_kind kind, struct bytes name, struct bytes value,
+               struct error *error) {
+    size_t size = name.size + value.size + 3;
+    if (memchr(name.data, 0, name.size) || memchr(value.data, 0, value.size))
+        return error_set(error, STEMMA_BAD_VALUE, "it has a zero byte");
+    if (size > sizeof config->entries - config->size)
+        return error_set(error, STEMMA_BAD_VALUE,
+                         "secrets, databases and allowed hosts are past %zu KiB in all",
+                         sizeof config->entries >> 10);
+    snprintf(config->entries + config->size, size, "%c%.*s%c%.*s", kind, BYTES_ARGS(name), 0,
+             BYTES_ARGS(value));
+    config->size += size;
+    return 0;
+}
+
+bool config_next(const struct effects_config *config, enum config_kind kind, struct config_entry *entry) {
+    for (;;) {
+        const char *at = entry->value ? strchr(entry->value, 0) + 1 : config->entries;
+        if (at >= config->entries + config->size) return false;
+        *entry = (struct config_entry){at + 1, strchr(at + 1, 0) + 1};
+        if (*at == (char)kind) return true;
+    }
+}
+
+const char *config_find(const struct effects_config *config, enum config_kind kind, struct bytes name) {
+    const char *value = NULL;
+    for (struct config_entry entry = {0}; config_next(config, kind, &entry);)
+        if (bytes_equal(bytes_of(entry.name), name)) value = entry.value;
+    return value;
+}

@@ -1,0 +1,76 @@
+#include "effects/effects.h"
+
+#include <signal.h>
+
+#include "effects/http/fetcher.h"
+
+static struct bytes keep(char **at, struct bytes bytes) {
+    struct bytes kept = {*at, bytes.size};
+    if (bytes.size) memcpy(*at, bytes.data, bytes.size);
+    (*at)[bytes.size] = '\0';
+    *at += bytes.size + 1;
+    return kept;
+}
+
+struct errand *errand_copy(const struct envelope *envelope) {
+    size_t size = envelope->to.size + envelope->name.size + envelope->payload.size + envelope->extra.size;
+    struct errand *errand = memory_alloc(sizeof *errand + size + 4);
+    char *at = errand->bytes;
+    errand->envelope = *envelope;
+    errand->envelope.from = NO_BYTES;
+    errand->envelope.to = keep(&at, envelope->to);
+    errand->envelope.name = keep(&at, envelope->name);
+    errand->envelope.payload = keep(&at, envelope->payload);
+    errand->envelope.extra = keep(&at, envelope->extra);
+    return errand;
+}
+
+void errand_answer(const struct effects *effects, const struct errand *errand, struct envelope *answer,
+                   bool attended) {
+    answer->to = errand->envelope.to;
+    answer->to_incarnation = errand->envelope.to_incarnation;
+    answer->scope = errand->envelope.scope;
+    answer->ref = errand->envelope.ref;
+    engine_answer(effects->engine, answer, attended);
+}
+
+pthread_t effects_start_thread(void *(*main)(void *), void *context, const char *name) {
+    static const int signals[] = {SIGPIPE, SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGCHLD};
+    sigset_t blocked, before;
+    pthread_t thread;
+    sigemptyset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(signals); i++) sigaddset(&blocked, signals[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    if (pthread_create(&thread, NULL, main, context)) memory_exhausted();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_setname_np(thread, name);
+    return thread;
+}
+
+static struct effects *effects_of(const struct outside *outside) {
+    return CONTAINER_OF(outside, struct effects, outside);
+}
+
+static bool take(struct outside *outside, const struct envelope *errand) {
+    return fetcher_take(effects_of(outside)->fetcher, errand_copy(errand));
+}
+
+static void attend(struct outside *outside) { fetcher_attend(effects_of(outside)->fetcher); }
+
+static void stop(struct outside *outside, bool tidy) {
+    (void)tidy;
+    fetcher_close(effects_of(outside)->fetcher);
+}
+
+struct effects *effects_open(const struct effects_config *config, const struct limits *limits,
+                             const struct stand_in *stand_in) {
+    struct effects *effects = memory_alloc(sizeof *effects);
+    *effects = (struct effects){.outside = {.take = take, .attend = attend, .stop = stop},
+                                .config = config,
+                                .limits = *limits,
+                                .stand_in = stand_in};
+    effects->fetcher = fetcher_open(effects);
+    return effects;
+}
+
+void effects_close(struct effects *effects) { free(effects); }

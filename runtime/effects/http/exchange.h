@@ -1,0 +1,67 @@
+/* One try of an HTTP call, through all its redirects, apart from how its bytes travel. It is the only place
+ * that has a secret's value.
+ * Threads: one at a time. */
+#ifndef STEMMA_EFFECTS_HTTP_EXCHANGE_H
+#define STEMMA_EFFECTS_HTTP_EXCHANGE_H
+
+#include <curl/curl.h>
+#include <glib.h>
+
+#include "base/tree.h"
+#include "effects/effects.h"
+
+struct header {
+    char *name, *value;
+    bool is_private; /* It goes to no other origin. */
+};
+
+struct exchange {
+    const struct effects *effects;
+    struct errand *errand;
+    bool idempotent;
+
+    /* The present request. libcurl owns the texts of its URL. */
+    char method[32];
+    CURLU *url;
+    char *host, *port, *scheme;
+    GArray *headers;
+    struct buffer body;
+    bool has_body, body_is_private;
+    GPtrArray *secrets; /* Each form in which a secret has left, and then what to show in its place. */
+    unsigned redirects;
+
+    /* Its response. */
+    long status;
+    GArray *fields; /* Of headers, with their names in lower case. */
+    struct buffer content;
+    size_t field_bytes;
+
+    struct error error;
+    bool sent;       /* A server may have acted on it. */
+    bool is_passing; /* The error. */
+};
+
+/* Takes the errand, and fills in its secrets. Like the rest, it leaves any error in the exchange. */
+void exchange_open(struct exchange *exchange, const struct effects *effects, struct errand *errand);
+/* After a response: true if it is a redirect, and the request is now the next to make. */
+bool exchange_redirect(struct exchange *exchange);
+/* Answers the errand, and frees all that the exchange holds. */
+void exchange_finish(struct exchange *exchange, bool attended);
+void exchange_free(struct exchange *exchange);
+
+/* Both are false past the limit on a response's size. */
+bool exchange_add_field(struct exchange *exchange, struct bytes name, struct bytes value);
+bool exchange_add_content(struct exchange *exchange, struct bytes content);
+/* The answer has not come, for a reason that may pass. */
+void exchange_lose(struct exchange *exchange, enum error_code code, const char *reason);
+
+/* NULL if there is none. */
+struct header *exchange_find(const GArray *headers, const char *name);
+/* Appends {body, json?}, and gives how many fields those are. */
+size_t exchange_pack_content(const struct exchange *exchange, const GArray *headers, struct bytes content,
+                             struct buffer *out);
+
+/* stand_in.c: makes the whole try with the stand-in. */
+void exchange_pretend(struct exchange *exchange);
+
+#endif

@@ -1,0 +1,49 @@
+/* Errands between the workers and the outside. Those in flight keep the node from settling. */
+#include <glib.h>
+
+#include "engine/parts.h"
+
+enum { DRAIN_MS = 2000, DRAIN_LOOK_MS = 2 };
+
+void errands_dispatch(struct engine *engine, struct record *record) {
+    struct outside *outside = engine->options.outside;
+    struct envelope errand;
+    envelope_read(&errand, record);
+    bool is_taken = outside->take(outside, &errand);
+    if (errand.kind != MESSAGE_UNMARK) ++*(is_taken ? &engine->errands : &engine->unattended);
+}
+
+void errands_hand_over(struct worker *worker) {
+    struct bytes errands = buffer_bytes(&worker->core.errands);
+    for (struct record record; record_read(&record, &errands);) errands_dispatch(worker->engine, &record);
+    buffer_recycle(&worker->core.errands);
+}
+
+void errands_attend(struct engine *engine) {
+    engine->unattended--;
+    pthread_mutex_unlock(&engine->lock);
+    engine->options.outside->attend(engine->options.outside);
+    pthread_mutex_lock(&engine->lock);
+}
+
+static bool is_drained(const struct engine *engine) {
+    EACH_WORKER(worker, engine) if (worker->inbox.size) return false;
+    return engine->errands == 0;
+}
+
+void errands_drain(struct engine *engine) {
+    for (int waited_ms = 0; waited_ms < DRAIN_MS && !is_drained(engine); waited_ms += DRAIN_LOOK_MS) {
+        pthread_mutex_unlock(&engine->lock);
+        g_usleep(DRAIN_LOOK_MS * 1000UL);
+        pthread_mutex_lock(&engine->lock);
+    }
+}
+
+void engine_answer(struct engine *engine, const struct envelope *answer, bool attended) {
+    struct worker *worker = worker_for(engine, answer->to, answer->scope);
+    pthread_mutex_lock(&engine->lock);
+    envelope_pack(&worker->inbox, answer);
+    worker_rouse(worker);
+    engine->errands -= !attended;
+    pthread_mutex_unlock(&engine->lock);
+}

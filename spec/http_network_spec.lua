@@ -1,0 +1,232 @@
+-- HTTP calls to real servers, all on loopback.
+local files = require "spec.support.files"
+local program = require "spec.support.program"
+local server = require "spec.support.server"
+local shell = require "spec.support.shell"
+local socket = require "socket"
+local stemma = require "stemma"
+local testing = require "stemma.testing"
+local web = require "spec.support.web"
+
+local SECRET = 'sk/live "9f2c"+x'
+local SOURCE = [[
+  local stemma = require "stemma"
+  local key = stemma.secret("KEY")
+  local main = stemma.process("main")
+  function main:run(request)
+    local place = request.secret
+    request.secret = nil
+    if place then request[place] = { token = key, plain = "1" } end
+    return select(2, pcall(self.http, self, request))
+  end ]]
+
+local function open(settings)
+  local node = testing.new(settings)
+  node:deploy { ["main.lua"] = SOURCE }
+  return node
+end
+
+local function call(node, request) return node:start("main", request, { wait = true }) end
+
+describe("an HTTP call over the network #threads", function()
+  local site, node
+  before_each(function() site, node = web.start(), open { workers = 2, secrets = { KEY = SECRET } } end)
+  after_each(function()
+    local _ <close> = site
+    node:close()
+  end)
+
+  it("sends any bytes, a form, or no body", function()
+    local response = call(node, { url = site.url .. "/a", body = "a\0b", headers = { ["Content-Length"] = 1 } })
+    assert.are.same({ 200, { count = 1 }, "a, b" }, { response.status, response.json, response.headers["x-twice"] })
+    call(node, { url = site.url .. "/a", form = { name = "A & b" } })
+    assert.are.equal("", call(node, { url = site.url .. "/a", method = "HEAD" }).body)
+    local seen = site:seen()
+    assert.are.same({ "POST", "a\0b", "name=A%20%26%20b" }, { seen[1].method, seen[1].body, seen[2].body })
+    assert.are.equal("application/x-www-form-urlencoded", seen[2].headers["content-type"])
+  end)
+
+  it("never repeats a POST on a connection that was used before and is dropped", function()
+    call(node, { url = site.url .. "/warm" })
+    assert.are.equal("unknown_outcome", call(node, { method = "POST", url = site.url .. "/a?do=drop,200" }).code)
+    assert.are.equal(1, #site:seen("/a"))
+    assert.are.equal(3, call(node, { url = site.url .. "/b?do=drop,503,200" }).json.count)
+  end)
+
+  it("names the cause when a server hangs, is away, redirects for ever or answers endlessly", function()
+    local away = assert(socket.tcp())
+    assert(away:bind("127.0.0.1", 0))
+    for _, case in ipairs {
+      { "timeout", "timed out", { url = site.url .. "/a?do=hang", timeout = "50ms", retry = { attempts = 2 } } },
+      { "unknown_outcome", "timed out", { url = site.url .. "/b?do=hang", timeout = "200ms", body = "" } },
+      { "unavailable", "connect", { url = "http://127.0.0.1:" .. select(2, away:getsockname()), body = "" } },
+      { "limit", "10 redirects", { url = site.url .. "/c?do=302&location=again" } },
+      { "limit", "larger than", { url = site.url .. "/d?do=endless" } },
+      { "refused", "neither http", { url = site.url .. "/e?do=302&location=file:///nothing" } },
+    } do
+      local err = call(node, case[3])
+      assert.are.equal(case[1], err.code, err.message)
+      assert.matches(case[2], err.message)
+    end
+    away:close()
+  end)
+
+  it("fills a secret in, and takes it out of an answer that repeats it", function()
+    for _, place in ipairs { "headers", "query", "form", "json" } do
+      local response = call(node, { url = site.url .. "/" .. place .. "?do=echo", secret = place })
+      assert.matches("[secret KEY]", response.body, 1, true)
+      if place ~= "json" then assert.not_matches("9f2c", response.body) end
+    end
+    assert.are.equal(SECRET, site:seen("/headers")[1].headers.token)
+    assert.are.equal(SECRET, site:seen("/query")[1].query.token)
+    assert.are.equal("plain=1&token=sk%2Flive%20%229f2c%22%2Bx", site:seen("/form")[1].body)
+    assert.are.same({ plain = "1", token = SECRET }, stemma.json.decode(site:seen("/json")[1].body))
+    node:answer_http(function() return { body = [[{"key":"sk\/live \u00229f2c\"+x"}]] } end)
+    assert.are.same({ key = "[secret KEY]" }, call(node, { url = site.url, secret = "headers" }).json)
+  end)
+
+  it("raises not_found for a secret that is not set", function()
+    local bare <close> = open()
+    local err = call(bare, { url = site.url, secret = "headers" })
+    assert.are.equal("not_found", err.code)
+    assert.matches("STEMMA_SECRET_KEY", err.message)
+    assert.are.same({}, site:seen())
+  end)
+
+  it("takes a secret along a redirect only within its origin", function()
+    local other <close> = web.start()
+    call(node, { url = site.url .. "/a?do=302&location=/b", secret = "headers" })
+    assert.are.equal(SECRET, site:seen("/b")[1].headers.token)
+    call(node, { url = site.url .. "/a?do=303&location=" .. other.url .. "/c", secret = "headers", body = "x" })
+    local seen = other:seen()[1]
+    assert.are.same({ "GET", "", "1" }, { seen.method, seen.body, seen.headers.plain, seen.headers.token })
+    assert.are.equal("refused", call(node, { url = site.url .. "/a?do=307&location=" .. other.url, secret = "form" }).code)
+    assert.are.equal(1, #other:seen())
+  end)
+
+  it("goes only where http.allow says, also by a name or a redirect", function()
+    local other <close> = web.start()
+    local narrow <close> = open { http = { allow = { "127.0.0.1:" .. site.port } } }
+    assert.are.equal(200, call(narrow, { url = "http://localhost:" .. site.port }).status)
+    assert.are.equal("refused", call(narrow, { url = other.url }).code)
+    assert.are.equal("refused", call(narrow, { url = site.url .. "/a?do=302&location=" .. other.url }).code)
+    local elsewhere <close> = open { http = { allow = { "127.0.0.2" } } }
+    assert.are.equal("refused", call(elsewhere, { url = "http://localhost:" .. other.port }).code)
+    assert.are.same({}, other:seen())
+  end)
+
+  it("waits its turn for a busy host, and lets other hosts go ahead", function()
+    local other <close> = web.start()
+    local few <close> = open { virtual_time = false, http = { per_host = 2 } }
+    for _ = 1, 5 do few:start("main", { url = site.url .. "/a?do=hang" }) end
+    server.eventually(function() return #site:seen() >= 2 end)
+    assert.are.equal(200, call(few, { url = other.url }).status)
+    assert.are.equal(2, #site:seen())
+    few:crash()
+  end)
+
+  it("checks certificates", function()
+    local key, certificate = site.folder.path .. "/key", site.folder.path .. "/certificate"
+    shell.run {
+      "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key,
+      "-out", certificate, "-subj", "/CN=localhost",
+    }
+    local secure <close> = shell.start { "openssl", "s_server", "-www", "-accept", "127.0.0.1:0", "-key", key, "-cert", certificate }
+    local port
+    repeat port = assert(secure:line()):match("^ACCEPT .*:(%d+)") until port
+    assert.matches("certificate", call(node, { url = "https://localhost:" .. port }).message)
+    local trusting <close> = open { http = { ca_file = certificate } }
+    assert.are.equal(200, call(trusting, { url = "https://localhost:" .. port }).status)
+    assert.matches("certificate", call(trusting, { url = "https://127.0.0.1:" .. port }).message)
+  end)
+
+  it("is set up by the config of `stemma run`", function()
+    local done = program.run {
+      "run", site.folder:write("main.lua", SOURCE), "main", stemma.json.encode { url = site.url, secret = "headers" },
+      "--config", site.folder:write("config.lua", "secrets = { KEY = 'from the file' }"),
+    }
+    assert.are.equal(0, done.status, done.err)
+    assert.are.equal("from the file", site:seen()[1].headers.token)
+  end)
+end)
+
+describe("the judge of addresses", function()
+  it("refuses link-local ones in every spelling, whatever is allowed", function()
+    for _, address in ipairs {
+      "169.254.0.1", "169.254.255.255", "fe80::1", "febf::1", "::ffff:169.254.1.1", "::169.254.1.1",
+      "64:ff9b::169.254.1.1", "2002:a9fe:101::", "fd00:ec2::254",
+    } do
+      assert.is_false(testing.allows(nil, "a.test", 80, address), address)
+      assert.is_false(testing.allows({ "a.test", "::/0" }, "a.test", 80, address), address)
+    end
+    for _, address in ipairs { "169.253.255.255", "169.255.0.0", "127.0.0.1", "10.1.1.1", "::1", "fec0::1" } do
+      assert.is_true(testing.allows(nil, "a.test", 80, address), address)
+    end
+  end)
+
+  it("narrows by name, domain, port, address and range", function()
+    local allow = { "Pay.test", "*.shop.test:443", "10.1.0.0/17", "[::1]:8080", "https://tls.test/" }
+    for _, case in ipairs {
+      { true, "pay.test", 1, "192.0.2.1" }, { false, "xpay.test", 1, "192.0.2.1" },
+      { true, "a.b.shop.test", 443, "192.0.2.1" }, { false, "a.shop.test", 80, "192.0.2.1" },
+      { false, "shop.test", 443, "192.0.2.1" }, { false, "myshop.test", 443, "192.0.2.1" },
+      { true, "any.test", 1, "10.1.127.255" }, { false, "any.test", 1, "10.1.128.0" },
+      { true, "any.test", 8080, "::1" }, { false, "any.test", 80, "::1" },
+      { true, "tls.test", 443, "192.0.2.1" }, { false, "tls.test", 80, "192.0.2.1" },
+    } do
+      assert.are.equal(case[1], (testing.allows(allow, table.unpack(case, 2))), case[2] .. " " .. case[4])
+    end
+    assert.is_false(testing.allows({}, "a.test", 80, "192.0.2.1"))
+    for _, rule in ipairs { "", "a b", "a.test:0", "10.0.0.0/33", "a.test/path", "*" } do
+      assert.are.equal("bad_value", select(2, pcall(testing.new, { http = { allow = { rule } } })).code, rule)
+    end
+  end)
+end)
+
+describe("HTTP calls across kill -9 #slow", function()
+  it("keep one key if idempotent, are never repeated if not, and leave no secret behind", function()
+    local site <close> = web.start()
+    local shop <close> = server.start { under = { "STEMMA_SECRET_KEY=kept-out-of-sight" }, source = [[
+      local stemma = require "stemma"
+      local payer = stemma.process("payer")
+      function payer:run(url)
+        local outcomes = {}
+        for i = 1, 30 do
+          local ok, answer = pcall(self.http, self, {
+            method = "POST", url = ("%s/%s/%d"):format(url, self.id, i), idempotent = i % 2 == 0,
+            query = { ["do"] = i % 3 == 0 and "drop,503,echo" or "echo" }, retry = { attempts = 9, backoff = "5ms" },
+            headers = { Authorization = stemma.secret("KEY", "Bearer %s") },
+          })
+          outcomes[i] = ok and "paid" or answer.code
+        end
+        return outcomes
+      end ]] }
+    local payers, logs = 20, ""
+    for id = 1, payers do shop:client():start("/payer:" .. id, site.url) end
+    for kill = 1, 12 do
+      server.eventually(function() return #site:seen() >= kill * 45 end)
+      logs = logs .. files.read(shop.folder.path .. "/log")
+      shop:restart()
+    end
+    local client, outcomes, tries, calls = shop:client(), {}, {}, {}
+    for id = 1, payers do outcomes[id] = client:result("/payer:" .. id) end
+    for _, request in ipairs(site:seen()) do
+      local key = request.headers["idempotency-key"]
+      assert.are.equal("Bearer kept-out-of-sight", request.headers.authorization)
+      assert.are.equal(calls[key] or request.path, request.path)
+      assert.are.equal(tries[request.path] and request.path, calls[key])
+      calls[key], tries[request.path] = request.path, (tries[request.path] or 0) + 1
+    end
+    for id = 1, payers do
+      for i, outcome in ipairs(outcomes[id]) do
+        local count = tries[("/%d/%d"):format(id, i)] or 0
+        assert.is_true(i % 2 == 0 or count <= 1)
+        assert.is_true(outcome == "paid" and count > 0 or outcome == "unknown_outcome" and i % 2 == 1, outcome)
+      end
+    end
+    logs = logs .. stemma.json.encode(client:history("/payer:1"))
+    assert.matches("Bearer [secret KEY]", logs, 1, true)
+    assert.not_matches("kept-out-of-sight", logs, 1, true)
+    assert.are.equal(1, shell.run { "grep", "-rq", "kept-out-of-sight", shop.folder.path }.status)
+  end)
+end)
