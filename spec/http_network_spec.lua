@@ -75,7 +75,7 @@ describe("an HTTP call over the network #threads", function()
     for _, place in ipairs { "headers", "query", "form", "json" } do
       local response = call(node, { url = site.url .. "/" .. place .. "?do=echo", secret = place })
       assert.matches("[secret KEY]", response.body, 1, true)
-      if place ~= "json" then assert.not_matches("9f2c", response.body) end
+      assert.not_matches("9f2c", response.body)
     end
     assert.are.equal(SECRET, site:seen("/headers")[1].headers.token)
     assert.are.equal(SECRET, site:seen("/query")[1].query.token)

@@ -39,14 +39,21 @@ static bool add_quoted(struct buffer *out, struct bytes text) {
     return rc == 0;
 }
 
-static void note_secret(struct exchange *exchange, const char *name, const char *value) {
+/* As it stands between the quotes of a JSON string. */
+static char *quote_inside(const char *text) {
     struct buffer quoted = {0};
-    bool is_text = add_quoted(&quoted, bytes_of(value));
-    char *escaped = g_uri_escape_string(value, NULL, false), *lower = g_strdup(escaped);
+    char *inside =
+        add_quoted(&quoted, bytes_of(text)) ? g_strndup(quoted.data + 1, quoted.size - 2) : g_strdup(text);
+    buffer_free(&quoted);
+    return inside;
+}
+
+static void note_secret(struct exchange *exchange, const char *name, const char *value) {
+    char *escaped = g_uri_escape_string(value, NULL, false), *lower = g_strdup(escaped),
+         *quoted = quote_inside(value);
     for (char *at = lower; (at = strchr(at, '%')); at += 3)
         for (size_t i = 1; i <= 2; i++) at[i] = g_ascii_tolower(at[i]);
-    char *forms[] = {g_strdup(value), escaped, lower,
-                     is_text ? g_strndup(quoted.data + 1, quoted.size - 2) : g_strdup(value)};
+    char *forms[] = {g_strdup(value), escaped, lower, quoted, quote_inside(quoted)};
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         if (i && strcmp(forms[i], value) == 0) {
             g_free(forms[i]);
@@ -55,7 +62,6 @@ static void note_secret(struct exchange *exchange, const char *name, const char 
         g_ptr_array_add(exchange->secrets, forms[i]);
         g_ptr_array_add(exchange->secrets, g_strdup_printf("[secret %s]", name));
     }
-    buffer_free(&quoted);
 }
 
 /* Appends a text of the request, and gives whether it is a secret. */
