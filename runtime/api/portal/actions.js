@@ -3,7 +3,7 @@ import { ask, Failure } from "./api.js";
 import { fill, h } from "./dom.js";
 import { clip, counted, number } from "./format.js";
 import { refresh } from "./live.js";
-import { button, errorBox, pathLink } from "./widgets.js";
+import { button, errorBox, pathLink, pathText } from "./widgets.js";
 
 const TOAST_MS = 5000;
 const UPGRADE_PAGE = 5000;
@@ -94,7 +94,7 @@ export function subtreeButton(operation, path) {
   const perform = () => ask(operation, { path }).then(() => `${done} ${clip(path)}`);
   return button(
     verb,
-    () => confirmThen([verb, " ", h("span.path", clip(path))], kind, prepare, perform),
+    () => confirmThen([verb, " ", h("span.path", pathText(path))], kind, prepare, perform),
     kind === "danger" && "caution",
   );
 }
@@ -130,7 +130,7 @@ async function upgradeInPages(options, { show, signal }) {
 /** `options` are those of `upgrade`. With `to`, a deploy after the dry run cannot change the target. */
 export function upgradeButton(options, kind) {
   const target = options.to ? `v${options.to}` : "the current version";
-  const title = ["Upgrade ", h("span.path", clip(options.path ?? options.process)), ` to ${target}`];
+  const title = ["Upgrade ", h("span.path", pathText(options.path ?? options.process)), ` to ${target}`];
   async function prepare(dialog) {
     const { moved } = await upgradeInPages({ ...options, dry_run: true }, dialog);
     return moved && `Upgrade ${counted(moved, "instance")}`;

@@ -5,6 +5,20 @@ import { errorBox } from "./widgets.js";
 
 const PAUSE_MS = 2000;
 const REST_FACTOR = 20; // What is slow to get or to draw is asked for that much more rarely.
+const LONGEST_PAUSE_MS = 60000;
+const CLICK_MS = 400;
+
+let pressedAt = -Infinity;
+addEventListener("pointerdown", () => {
+  pressedAt = performance.now();
+});
+
+/** A click is lost if its target is replaced between the press and the release. */
+function afterAnyClick() {
+  return new Promise((resolve) => setTimeout(resolve, pressedAt + CLICK_MS - performance.now()));
+}
+
+const isBeingCopied = (region) => !getSelection().isCollapsed && region.contains(getSelection().anchorNode);
 
 const nudges = new EventTarget();
 
@@ -18,6 +32,7 @@ document.addEventListener("visibilitychange", refresh);
  */
 export function live(signal, region, load, draw) {
   let shown, timer, busy, again;
+  let tookBefore = 0;
 
   async function update() {
     const asked = [];
@@ -27,7 +42,8 @@ export function live(signal, region, load, draw) {
     };
     const loaded = await load(ask);
     const answers = (await Promise.allSettled(asked)).map((answer) => answer.value).join("\n");
-    if (answers === shown || signal.aborted) return;
+    if (shown !== undefined) await afterAnyClick();
+    if (answers === shown || signal.aborted || (shown && isBeingCopied(region))) return;
     shown = answers;
     const drawn = draw(loaded);
     if (drawn !== undefined) fill(region, drawn);
@@ -51,7 +67,11 @@ export function live(signal, region, load, draw) {
       }
     }
     busy = false;
-    timer = setTimeout(round, again ? 0 : Math.max(PAUSE_MS, REST_FACTOR * (performance.now() - began)));
+    const took = performance.now() - began;
+    // One slow round may be a hiccup; two are the size of what is asked for.
+    const rest = Math.min(REST_FACTOR * Math.min(took, tookBefore), LONGEST_PAUSE_MS);
+    tookBefore = took;
+    timer = setTimeout(round, again ? 0 : Math.max(PAUSE_MS, rest));
   }
 
   nudges.addEventListener("nudge", round, { signal });

@@ -24,7 +24,7 @@ const PAGES = [
   { name: "versions", title: "Versions", build: versionsPage, allowed: seesAll },
   { name: "faults", title: "Faults", build: faultsPage },
   { name: "logs", title: "Logs", build: logsPage },
-  { name: "send", title: "Start or call", build: sendPage },
+  { name: "send", title: "Send", build: sendPage },
   { name: "instance", title: "Instance", build: instancePage, under: "tree" },
 ];
 

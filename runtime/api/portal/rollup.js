@@ -66,8 +66,10 @@ export function rollup(summary) {
 export function rollupLine({ values, counts }) {
   const describe = (value) => {
     if (isSpread(value)) return compact(value.sum);
-    const [first, ...others] = largestFirst(value);
-    return clip(first?.[0], 24) + (others.length ? ` +${others.length}` : "");
+    const texts = largestFirst(value);
+    if (texts.length === 1 && texts[0][1] === 1) return clip(texts[0][0], 24);
+    const shown = texts.slice(0, 2).map(([text, count]) => `${compact(count)} ${clip(text, 24)}`);
+    return shown.join(", ") + (texts.length > 2 ? ", …" : "");
   };
   const pairs = [
     ...Object.entries(values)

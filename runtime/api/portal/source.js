@@ -45,8 +45,8 @@ function fileView(text, marks) {
   const lines = linesOf(text);
   const row = (line, number) => {
     const mark = marks.find((one) => one.line === number);
-    const note = mark && h("span.badge", mark.label);
-    return h("div.line", { "data-tone": mark?.tone }, h("span.gutter", number), codeLine(line), note);
+    const note = mark && h("span.note", `↑ ${mark.label}`);
+    return h("div.line", { "data-tone": mark?.tone }, h("span.gutter", number), h("div", codeLine(line), note));
   };
   const batch = (from, to) => lines.slice(from, to).map((line, offset) => row(line, from + offset + 1));
   const first = Math.max(0, (marks[0]?.line ?? 0) - LINES / 2);

@@ -13,9 +13,22 @@ export const empty = (...text) => h("p.empty", text);
 export const button = (label, onclick, kind) =>
   h(kind ? `button.${kind}` : "button", { type: "button", onclick }, label);
 
+/** It wraps between its segments, where it can. */
+export function pathText(path) {
+  return clip(path)
+    .split(/(?<=.)(?=\/)/)
+    .map((segment) => [segment, h("wbr")]);
+}
+
 export function pathLink(path, text = path) {
-  if (!reaches(path)) return h("span.path", clip(text));
-  return h("a.path", { href: address("instance", path) }, clip(text));
+  if (!reaches(path)) return h("span.path", pathText(text));
+  return h("a.path", { href: address("instance", path) }, pathText(text));
+}
+
+/** As `pathLink`, but short for what is at or below `top`. */
+export function pathLinkFrom(top, path) {
+  if (path === top) return "itself";
+  return pathLink(path, path.startsWith(`${top}/`) ? path.slice(top.length + 1) : path);
 }
 
 /** Links to the ancestors of a path, on the given page. */
@@ -34,10 +47,13 @@ export function card(title, body, ...tools) {
   return h("section.card", h("header", h("h2", title), h("div.tools", tools)), body);
 }
 
-export function errorBox(error, memory) {
-  const { code, message, ...rest } = error;
+/** `at` is the instance that it is shown for, which need not be named as its source. */
+export function errorBox(error, memory, at) {
+  const { code, message, source, ...rest } = error;
+  const origin =
+    source !== undefined && source !== at && h("div.muted", "raised in ", pathLink(clip(source, Infinity)));
   const fields = Object.keys(rest).length > 0 && valueLine(rest, "error", memory);
-  return h("div.error", h("strong", clip(code)), " ", h("span", clip(message, 2000)), fields);
+  return h("div.error", h("strong", clip(code)), " ", h("span", clip(message, 2000)), origin, fields);
 }
 
 /** Each column is [title, cell of a row, class]. On a narrow screen a "stacked" table's rows are blocks. */
@@ -48,9 +64,9 @@ export function table(rows, columns, kind) {
   return h("div.scroll", h("table", { class: kind }, h("thead", h("tr", head)), h("tbody", body)));
 }
 
-export function instanceTable(rows) {
+export function instanceTable(rows, top) {
   return table(rows, [
-    ["Instance", (row) => pathLink(row.path), "wide"],
+    ["Instance", (row) => pathLinkFrom(top, row.path), "wide"],
     ["Version", (row) => `v${row.version}`, "muted"],
     ["Status", (row) => badge(row.status)],
   ]);

@@ -2,14 +2,14 @@
 import { h } from "../dom.js";
 import { clip, clock } from "../format.js";
 import { moreButton, valueLine } from "../value.js";
-import { empty, errorBox, pathLink } from "../widgets.js";
+import { empty, errorBox, pathLinkFrom } from "../widgets.js";
 
 const STEPS = 100;
 
 const KINDS = { wake: "woke", timeout: "timed out", cancel: "cancelled" };
 const TONES = { failed: "stalled", undone: "stalled", waiting: "waiting", returned: "running" };
 
-function stepView(step, memory) {
+function stepView(path, step, memory) {
   const error = step.failure ?? step.error;
   return h(
     "li",
@@ -20,7 +20,7 @@ function stepView(step, memory) {
         "span",
         h("strong", KINDS[step.kind] ?? step.kind),
         step.name && [" ", h("code", clip(step.name))],
-        step.sender && [" from ", pathLink(step.sender)],
+        step.sender && [" from ", pathLinkFrom(path, step.sender)],
       ),
       h(
         "span.muted",
@@ -29,16 +29,16 @@ function stepView(step, memory) {
       ),
     ),
     valueLine(step.payload, step.step, memory),
-    error && errorBox(error),
+    error && errorBox(error, undefined, path),
   );
 }
 
-export function historyView(steps, memory) {
-  if (steps.length === 0) return empty("No steps are kept.");
+export function historyView(path, steps, memory) {
+  if (steps.length === 0) return empty("No step has been kept.");
   const newestFirst = steps.toReversed();
   const batch = (from, to) => {
     memory.set("shown", to);
-    return newestFirst.slice(from, to).map((step) => stepView(step, memory));
+    return newestFirst.slice(from, to).map((step) => stepView(path, step, memory));
   };
   const shown = Math.max(memory.get("shown") ?? 0, STEPS);
   const list = h("ol.timeline", batch(0, shown));

@@ -62,7 +62,7 @@ function download(path, state) {
 
 /** The heading, why it waits, and its source. None of it needs the state, which may be large. */
 function standing(path, signal) {
-  const [head, why, source] = [h("div"), h("div"), h("div")];
+  const [head, why, source] = [h("div", heading(clip(segmentOf(path)))), h("div"), h("div")];
   const memory = new Map();
   const showHead = whenChanged((self, current, hasHalted) =>
     fill(head, heading(title(self, current), null, actions(self, current, hasHalted))),
@@ -87,14 +87,14 @@ function standing(path, signal) {
     return { answer, self: { path, process, version, status }, current, hasHalted, isLive };
   }
 
-  const region = h("div.stack");
+  const region = h("div.stack.standing");
   live(signal, region, load, ({ answer, self, current, hasHalted, isLive }) => {
     showHead(self, current, hasHalted);
     showWhy(answer, isLive);
     showSource(sources.get(self.version), marksOf(answer));
-    if (!region.contains(head)) fill(region, head, why);
+    if (!region.contains(why)) fill(region, why);
   });
-  return { region, source };
+  return { head, region, source };
 }
 
 /** Its counts, outcome, state and faults. */
@@ -108,7 +108,9 @@ function record(path, signal) {
   }
   live(signal, state, load, ([inspected, kept]) => {
     latest = inspected.state;
-    const outcome = inspected.error ? errorBox(inspected.error, ofOutcome) : valueView(inspected.result, ofOutcome);
+    const outcome = inspected.error
+      ? errorBox(inspected.error, ofOutcome, path)
+      : valueView(inspected.result, ofOutcome);
     fill(
       top,
       !LIVE.includes(inspected.status) && card(inspected.error ? "Error" : "Result", outcome),
@@ -139,7 +141,7 @@ function subtree(path, signal) {
     const children = rows.filter((row) => row.path !== path);
     fill(halted, summary?.instances.total > 1 && troubles(path, summary.instances.by_status));
     return [
-      children.length ? instanceTable(children.slice(0, MOST_CHILDREN)) : empty("No children."),
+      children.length ? instanceTable(children.slice(0, MOST_CHILDREN), path) : empty("No children."),
       children.length > MOST_CHILDREN && h("footer.muted", "The tree has the rest."),
       summary && rollup(summary),
     ];
@@ -148,14 +150,14 @@ function subtree(path, signal) {
 }
 
 export function instancePage({ subject: path, signal }) {
-  const { region, source } = standing(path, signal);
+  const { head, region, source } = standing(path, signal);
   const { top, state, faults } = record(path, signal);
   const [ofHistory, ofLogs] = [new Map(), new Map()];
   const history = live(
     signal,
     h("div.pane", { tabindex: 0, role: "group", "aria-label": "History" }),
     (ask) => ask("history", { path }),
-    (steps) => historyView(steps, ofHistory),
+    (steps) => historyView(path, steps, ofHistory),
   );
   const logs = live(
     signal,
@@ -163,9 +165,9 @@ export function instancePage({ subject: path, signal }) {
     (ask) => ask("logs", { path, limit: MOST_LOGS }),
     (entries) => logTable(entries, ofLogs),
   );
-  region.classList.add("standing");
   return [
     trail(path, "instance"),
+    head,
     region,
     h(
       "div.stack",

@@ -1,6 +1,6 @@
 import { seesAll, session } from "../api.js";
 import { chart } from "../chart.js";
-import { fill, h, whenChanged } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { compact, counted, latency, moment, number } from "../format.js";
 import { live } from "../live.js";
 import { rollup } from "../rollup.js";
@@ -112,9 +112,9 @@ async function loadStalled(ask) {
 
 export function overviewPage({ signal }) {
   const subtitle = h("span", seesAll() ? "\u00a0" : `Of ${session.path} and all below it`);
-  const [health, byProcess, reported, stalled] = [h("span"), h("div"), h("div"), h("div")];
-  const showStalled = whenChanged((rows) =>
-    fill(stalled, rows.length ? instanceTable(rows) : empty("Nothing is stalled.")),
+  const [health, byProcess, reported] = [h("span"), h("div"), h("div")];
+  const stalled = live(signal, h("div"), loadStalled, (rows) =>
+    rows.length ? instanceTable(rows) : empty("Nothing is stalled."),
   );
   const counts = live(
     signal,
@@ -146,11 +146,7 @@ export function overviewPage({ signal }) {
     seesAll() && charts(signal, subtitle),
     h(
       "div.columns",
-      h(
-        "div.stack",
-        card("Stalled", live(signal, stalled, loadStalled, showStalled), all("search", { status: "stalled" })),
-        card("Processes", byProcess),
-      ),
+      h("div.stack", card("Stalled", stalled, all("search", { status: "stalled" })), card("Processes", byProcess)),
       card("Roll-up", reported, h("a", { href: address("tree") }, "Open the tree")),
     ),
     card("Latest warnings", warnings, all("logs", { level: "warn" })),

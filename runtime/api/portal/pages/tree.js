@@ -7,7 +7,7 @@ import { rollupLine } from "../rollup.js";
 import { address, segmentOf } from "../route.js";
 import { badge, button, empty, filters, heading, LIVE, pathLink, trail, troubles } from "../widgets.js";
 
-const PAGE = 50;
+const PAGE = 25;
 
 const opened = new Set(); // Paths. They are still open on coming back from an instance.
 const byName = new Intl.Collator("en", { numeric: true });

@@ -2,7 +2,7 @@
 import { h } from "../dom.js";
 import { clip, moment, number } from "../format.js";
 import { placeIn } from "../source.js";
-import { errorBox, pathLink } from "../widgets.js";
+import { errorBox, pathLink, pathLinkFrom } from "../widgets.js";
 
 const MOST_NAMED = 3;
 const MOST_LINKS = 12;
@@ -16,24 +16,29 @@ const PHRASES = {
   ending: "waits for the instance to end",
 };
 
-function awaited(wait) {
-  if (typeof wait === "string") return pathLink(wait);
+function awaited(from, wait) {
+  if (typeof wait === "string") return pathLinkFrom(from, wait);
   const relation = { call: " to ", conversation: " with " }[wait.kind] ?? " of ";
-  return [`the ${wait.kind}`, wait.name && [" ", h("strong", clip(wait.name))], relation, pathLink(wait.path)];
+  return [
+    `the ${wait.kind}`,
+    wait.name && [" ", h("strong", clip(wait.name))],
+    relation,
+    pathLinkFrom(from, wait.path),
+  ];
 }
 
-function allAwaited(before, waits, between = " and ") {
-  const named = waits.slice(0, MOST_NAMED).map((wait, index) => [index ? between : before, awaited(wait)]);
+function allAwaited(from, before, waits, between = " and ") {
+  const named = waits.slice(0, MOST_NAMED).map((wait, index) => [index ? between : before, awaited(from, wait)]);
   return [named, waits.length > MOST_NAMED && `${between}others`];
 }
 
-function taskLine(task) {
+function taskLine(from, task) {
   return h(
     "p",
     [task.undoing && "an undo of ", h("strong", task.kind, task.name && ` ${clip(task.name)}`)],
     task.where && [" at ", h("code", clip(task.where))],
     PHRASES[task.waits] && ` ${PHRASES[task.waits]}`,
-    allAwaited(" waits for ", task.on, task.waits === "any" ? " or " : undefined),
+    allAwaited(from, " waits for ", task.on, task.waits === "any" ? " or " : undefined),
     task.until && [task.waits === "sleep" ? ", and wakes " : ", with a timeout ", moment(task.until)],
   );
 }
@@ -41,10 +46,10 @@ function taskLine(task) {
 function linkView(link, memory) {
   return h(
     "li",
-    h("p", pathLink(link.path), link.mail > 0 && h("span.muted", ` · ${number(link.mail)} in its mail`)),
-    link.error ? errorBox(link.error, memory) : link.kind && taskLine(link),
-    link.children?.length > 0 && h("p", allAwaited("is ending, and waits for ", link.children)),
-    link.held_by?.length > 0 && h("p", allAwaited("is slowed by the full mailbox of ", link.held_by)),
+    h("p.who", pathLink(link.path), link.mail > 0 && h("span.muted", ` · ${number(link.mail)} in its mail`)),
+    link.error ? errorBox(link.error, memory, link.path) : link.kind && taskLine(link.path, link),
+    link.children?.length > 0 && h("p", allAwaited(link.path, "is ending, and waits for ", link.children)),
+    link.held_by?.length > 0 && h("p", allAwaited(link.path, "is slowed by the full mailbox of ", link.held_by)),
     !link.kind && link.next_timer && h("p", "its next timer is due ", moment(link.next_timer)),
   );
 }
@@ -59,7 +64,12 @@ export function whyView({ path, cause, chain, others }, memory) {
     { "data-tone": TONES[cause.kind] ?? "accent" },
     h("h2", cause.path === path ? "This instance" : ["Waits on ", pathLink(cause.path), ", which"], phrase),
     h("ol", links),
-    others.length > 0 && h("div.others", h("h3", "Meanwhile"), others.slice(0, MOST_OTHERS).map(taskLine)),
+    others.length > 0 &&
+      h(
+        "div.others",
+        h("h3", "Meanwhile"),
+        others.slice(0, MOST_OTHERS).map((task) => taskLine(path, task)),
+      ),
   );
 }
 
