@@ -37,6 +37,9 @@ enum message_kind {
     MESSAGE_EVENT,
     MESSAGE_OBSERVE, /* number: the period of summaries, with MESSAGE_WATCHES */
     MESSAGE_UNOBSERVE,
+    MESSAGE_BROKER,    /* A client's, for a built-in process. extra: the request */
+    MESSAGE_SUBSCRIBE, /* extra: the options. It is also what each side keeps of a subscription. */
+    MESSAGE_UNSUBSCRIBE,
 
     /* Within an instance. */
     MESSAGE_RUN = 64, /* Begins `run` again. */
@@ -58,6 +61,8 @@ enum message_kind {
     MESSAGE_REFETCH,     /* The same, between two tries. */
     MESSAGE_TRANSACTION, /* See transaction.c. */
     MESSAGE_UNMARK,      /* An errand that outlasts a restart; see outside.h. */
+    MESSAGE_ALARM,       /* The timer of a built-in process. */
+    MESSAGE_HOLDINGS,    /* What such a process keeps; it alone knows the meaning. */
 
     /* These mean nothing after a restart. */
     MESSAGE_PASSING = 128,
@@ -96,6 +101,10 @@ enum message_flag {
     MESSAGE_INVITED = 1 << 16,    /* Of a peer that we have asked, or that has asked us, in a handshake. */
     MESSAGE_GREETED = 1 << 17,
     MESSAGE_OBSERVED = 1 << 18, /* From an observed instance to its observer. */
+    /* From a queue or topic to a consumer. The first `number` bytes of the payload are its label. */
+    MESSAGE_DELIVERY = 1 << 19,
+    MESSAGE_PUBLISHED = 1 << 20, /* From a topic to a queue below it. */
+    MESSAGE_DEAD = 1 << 21,      /* A dead letter. */
     MESSAGE_OF_LOST = 1 << 19,  /* A roll-up from a memory-only root of before a restart. */
 };
 

@@ -77,6 +77,7 @@ enum ask_kind {
      * keeps the payload as that answer unless there is one, and gives whichever is kept. */
     ASK_RECALL,
     ASK_REMEMBER,
+    ASK_BROKER, /* See broker/request.h. */
 };
 
 struct ask {
@@ -84,6 +85,7 @@ struct ask {
     struct bytes path; /* From path_parse. */
     struct bytes name;
     struct bytes payload; /* Checked against the limits by the caller. */
+    struct bytes extra;   /* For a built-in process. */
     int64_t timeout_ms;   /* 0 for none. */
     uint64_t number;      /* For ASK_START a version, 0 for the current one. */
     bool wait;

@@ -96,6 +96,7 @@ static struct envelope envelope_of(const struct ask *ask) {
         [ASK_FAULTS] = MESSAGE_FAULTS,       [ASK_UPGRADE] = MESSAGE_UPGRADE,
         [ASK_REDELIVER] = MESSAGE_REDELIVER, [ASK_RECALL] = MESSAGE_KEYED,
         [ASK_REMEMBER] = MESSAGE_REMEMBER,   [ASK_SUMMARY] = MESSAGE_SUMMARY,
+        [ASK_BROKER] = MESSAGE_BROKER,
     };
     bool watches = ask->kind == ASK_RESULT || (ask->kind == ASK_START && ask->wait);
     return (struct envelope){.kind = kinds[ask->kind],
@@ -104,6 +105,7 @@ static struct envelope envelope_of(const struct ask *ask) {
                              .to = ask->path.size ? ask->path : BYTES(TOTALS_PATH),
                              .name = ask->name,
                              .payload = ask->kind == ASK_RECALL ? NO_BYTES : ask->payload,
+                             .extra = ask->extra,
                              .number = ask->number};
 }
 

@@ -12,7 +12,7 @@ enum { ROW_FIELDS = 11 };
 const char *status_name(enum status status) {
     static const char *const names[] = {"running", "suspended", "stalled",    "ending", "completed",
                                         "failed",  "cancelled", "terminated", "lost",   "hangup",
-                                        "forward", "shadow",    "key",        "totals"};
+                                        "forward", "shadow",    "key",        "totals", "page"};
     assert(status < COUNT_OF(names));
     return names[status];
 }

@@ -28,6 +28,7 @@ enum status {
     STATUS_SHADOW,  /* No instance: what a memory-only one owes to durable ones, should it be lost. */
     STATUS_KEY,     /* No instance: an idempotency key. */
     STATUS_TOTALS,  /* No instance: the roll-up of all roots. */
+    STATUS_PAGE,    /* No instance: a part of a queue's backlog. */
 };
 const char *status_name(enum status status);
 static inline bool status_is_live(enum status status) { return status <= STATUS_ENDING; }
