@@ -154,3 +154,30 @@ modes.describe("no deadlock is raised", function(deploy)
     assert.are.equal(30, node:call("/link:30", "pass", 30))
   end)
 end)
+
+modes.describe("a request that its receiver's ending holds up", function(deploy)
+  local SOURCE = [[
+    function main:run(how)
+      if how == "own" then self:call(self.path, "reserve", nil, { undo = function() note(self, "released") end }) end
+      self:await(self:spawn("child:c", how))
+    end
+    function main.on:reserve() self:wait(function() return false end) end
+    function main.when:missing() self:wait(function() return false end) end
+    stemma.process("child").run = function(self, how)
+      self:undo(function() note(self, "undone") end)
+      if how == "undo" then self:call(self.parent, "reserve", nil, { undo = function() note(self, "released") end }) end
+      local to = how == "missing" and self.parent .. "/idle:x" or self.parent
+      self:shield(function() note(self, raised(self.call, self, to, "reserve").code) end)
+    end
+  ]]
+
+  for how, notes in pairs { own = {}, undo = { "undone" }, shield = { "deadlock" }, missing = { "ended" } } do
+    it("does not keep that ending from its end: " .. how, function()
+      local node = deploy(SOURCE)
+      node:cancel(node:start("/main", how))
+      assert.are.equal("cancelled", node:error_of("result", "/main").code)
+      assert.are.same(notes[1], node:notes()[1])
+      assert.is_nil(table.concat(node:notes()):find("released"))
+    end)
+  end
+end)

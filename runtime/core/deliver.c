@@ -81,7 +81,9 @@ void deliver_give_up(struct core *core, struct instance *instance, const struct 
     pack_flag(out, begun);
     if (cycle.size) pack_text(out, "cycle");
     buffer_add(out, cycle);
-    post_reply(core, instance, request, begun ? MESSAGE_INTERIM : MESSAGE_TRY_AGAIN, buffer_bytes(out));
+    uint32_t flags =
+        (begun ? MESSAGE_INTERIM : MESSAGE_TRY_AGAIN) | (code == STEMMA_DEADLOCK ? MESSAGE_CUT_SHORT : 0);
+    post_reply(core, instance, request, flags, buffer_bytes(out));
 }
 
 bool deliver_withdraw_from(struct core *core, struct instance *instance, enum list list,
@@ -204,6 +206,7 @@ static void deliver_to_live(struct core *core, struct instance *instance, struct
     case MESSAGE_RELEASE:
     case MESSAGE_PARDON: pressure_deliver(core, instance, message); break;
     case MESSAGE_TANGLED:
+    case MESSAGE_PUT_OFF:
     case MESSAGE_BREAK:
     case MESSAGE_CHECKED: probe_deliver(core, instance, message); break;
     case MESSAGE_PROBE: probe_answer(core, instance, NULL, message); break;

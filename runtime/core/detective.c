@@ -5,7 +5,7 @@
 #include "core/parts.h"
 #include "core/waitgraph.h"
 
-enum { UNBREAKABLE = 100 };
+enum { LAST_RESORT = 99, UNBREAKABLE };
 
 struct detective {
     struct link *pending, *suspects; /* Of MESSAGE_SUSPECT: those to come, and those of this case. */
@@ -83,13 +83,15 @@ static void read_finding(struct core *core, struct wait_node *node, struct bytes
     }
 }
 
-/* Best is a call that has not begun, since it can be taken back whole; worst is one in an undo. */
+/* Best is a call that has not begun, since it can be taken back whole; worst is one in an undo, but for
+ * begun work that an undo depends on, which may then succeed and never be undone. */
 static int harm_of_breaking(const struct wait_edge *edge) {
     const struct wait_clause *clause = edge->clause;
     bool begun = edge->target->served_incarnation == clause->node->incarnation &&
                  edge->target->served_ref == edge->future;
     int harm = !edge->is_request ? 1 : begun ? 2 : 0;
-    return !edge->future || (harm && clause->unwinding) ? UNBREAKABLE : harm + 3 * clause->undoing;
+    if (!edge->future) return UNBREAKABLE;
+    return harm && clause->unwinding ? LAST_RESORT : harm + 3 * clause->undoing;
 }
 
 static bool is_better_victim(const struct wait_edge *edge, const struct wait_edge *other) {

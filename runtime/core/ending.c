@@ -31,7 +31,7 @@ bool ending_takes(const struct instance *instance, const struct message *message
     if (kind == MESSAGE_MISSING || kind == MESSAGE_REFETCH) return kind == MESSAGE_REFETCH;
     /* An undo may call its own instance, which would otherwise wait for that undo. */
     return instance_is_above(instance, message->from) ||
-           (kind == MESSAGE_CALL && message->from == instance->place);
+           ((kind == MESSAGE_CALL || kind == MESSAGE_CONVERSE) && message->from == instance->place);
 }
 
 static void close_mail(struct core *core, struct instance *instance, enum list list) {
@@ -107,6 +107,9 @@ static void freeze_tasks(struct core *core, struct instance *instance) {
         if (!is_untouched(task)) continue;
         task_stop_waiting(core, instance, task);
         task_change(core, instance, task, task->item.flags & ~TASK_HOLDS_TURN, WAIT_ENDING);
+        if (!task->cause) continue;
+        if (task->cause->item.kind == MESSAGE_MISSING) demand_open_gate(core, instance, task->cause->from);
+        if (task->cause->from != instance->place) probe_put_off(core, instance, task->cause);
     }
 }
 

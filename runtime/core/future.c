@@ -89,8 +89,10 @@ void future_take(struct core *core, struct instance *instance, struct message *r
     }
     bool ok = message_has(reply, MESSAGE_OK), shared = future_has(future, FUTURE_SHARED);
     bool unwinding = task && task->mode == WAIT_UNWIND;
-    bool awaited = task && task->wait && future->wait == task->wait &&
-                   !(unwinding && message_has(reply, MESSAGE_INTERIM));
+    /* Undos wait for the last word on their work, unless that wait is a deadlock. */
+    bool waits_on =
+        unwinding && message_has(reply, MESSAGE_INTERIM) && !message_has(reply, MESSAGE_CUT_SHORT);
+    bool awaited = task && task->wait && future->wait == task->wait && !waits_on;
     bool over = awaited && (task->awaited == 1 || task->mode == WAIT_ANY || (task->mode == WAIT_ALL && !ok));
     bool resumes = over && !unwinding && !shared && (task_has(task, TASK_HOLDS_TURN) || instance->turns == 0);
     if (resumes && !turn_wake(core, instance)) return;

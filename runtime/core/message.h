@@ -40,6 +40,7 @@ enum message_kind {
     MESSAGE_BROKER,    /* A client's, for a built-in process. extra: the request */
     MESSAGE_SUBSCRIBE, /* extra: the options. It is also what each side keeps of a subscription. */
     MESSAGE_UNSUBSCRIBE,
+    MESSAGE_PUT_OFF, /* The request `ref` has to wait for the ending of its receiver. */
 
     /* Within an instance. */
     MESSAGE_RUN = 64, /* Begins `run` again. */
@@ -89,7 +90,7 @@ enum message_flag {
     MESSAGE_MEMORY_ONLY = 1 << 4, /* Of a spawn, as is the next. */
     MESSAGE_AWAY = 1 << 5,
     MESSAGE_WATCHES = 1 << 6,   /* Its reply is the outcome. */
-    MESSAGE_CUT_SHORT = 1 << 7, /* By an ending. */
+    MESSAGE_CUT_SHORT = 1 << 7, /* By an ending; of a reply, by a deadlock. */
     MESSAGE_NESTED = 1 << 8,    /* Runs within its sender's turn. */
     MESSAGE_KEEP_STALL = 1 << 9,
     MESSAGE_PARDONED = 1 << 10,
@@ -105,7 +106,7 @@ enum message_flag {
     MESSAGE_DELIVERY = 1 << 19,
     MESSAGE_PUBLISHED = 1 << 20, /* From a topic to a queue below it. */
     MESSAGE_DEAD = 1 << 21,      /* A dead letter. */
-    MESSAGE_OF_LOST = 1 << 19,  /* A roll-up from a memory-only root of before a restart. */
+    MESSAGE_OF_LOST = 1 << 19,   /* A roll-up from a memory-only root of before a restart. */
 };
 
 struct message {

@@ -231,6 +231,8 @@ void probe_suspect(struct core *core, struct instance *instance);
 /* Has its waits looked into again. */
 void probe_doubt(struct core *core, struct instance *instance);
 void probe_acquit(struct core *core, struct instance *instance);
+/* For a request that has begun, and cannot be answered until its ending instance has come further. */
+void probe_put_off(struct core *core, struct instance *instance, const struct message *request);
 /* `instance` is NULL if there is none, and then `gatekeeper` may be the parent that has a gate for it. */
 void probe_answer(struct core *core, struct instance *instance, struct instance *gatekeeper,
                   struct message *probe);

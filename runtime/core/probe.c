@@ -28,6 +28,16 @@ void probe_acquit(struct core *core, struct instance *instance) {
     if (instance->ledger && instance->ledger->stored_suspect) ledger_note(core, instance);
 }
 
+/* A sender from elsewhere is taken to wait for the end in any case. */
+void probe_put_off(struct core *core, struct instance *instance, const struct message *request) {
+    if (!message_has(request, MESSAGE_ASKS) ||
+        !path_within(place_path(request->from), instance_path(instance)))
+        return;
+    struct message *message = message_bare(MESSAGE_PUT_OFF);
+    message->ref = request->ref;
+    post_to(core, instance, request->from, request->from_incarnation, message);
+}
+
 static void tangle(struct core *core, struct instance *instance) {
     if (instance_has(instance, INSTANCE_TANGLED)) return;
     instance_set(core, instance, INSTANCE_TANGLED, true);
@@ -125,7 +135,8 @@ static void add_wait(struct buffer *out, struct instance *instance, const struct
             add_edge(out, NODE_ANYTHING, future->to, 0, NULL);
         } else if (!is_sure_to_settle(future)) {
             bool from_within = path_within(instance_path(instance), place_path(future->to));
-            enum node_kind request = from_within ? NODE_TURN : NODE_REQUEST;
+            enum node_kind request =
+                from_within && !future_has(future, FUTURE_PUT_OFF) ? NODE_TURN : NODE_REQUEST;
             add_edge(out, kind == MESSAGE_SPAWN || kind == MESSAGE_AWAIT ? NODE_END : request, future->to,
                      future->to_incarnation, future);
         } else if (task->mode == WAIT_ANY) {
@@ -224,6 +235,12 @@ static void break_wait(struct core *core, struct instance *instance, const struc
         future_withdraw(core, instance, future, STEMMA_DEADLOCK, message_payload(message));
         return;
     }
+    if (task->mode == WAIT_UNWIND) { /* It has no code to raise an error in. */
+        future->wait = 0;
+        item_touch(core, instance, &future->item);
+        if (--task->awaited == 0) task_next_undo(core, instance, task);
+        return;
+    }
     struct error error;
     error_set(&error, STEMMA_DEADLOCK, "%.*s cannot end while this waits for it",
               BYTES_ARGS(place_path(future->to)));
@@ -234,9 +251,19 @@ static void break_wait(struct core *core, struct instance *instance, const struc
     task_raise(core, instance, task, buffer_bytes(&core->scratch));
 }
 
+static void note_put_off(struct core *core, struct instance *instance, uint64_t id) {
+    struct future *future = item_find(instance, LIST_FUTURES, id);
+    if (!future) return;
+    future->item.flags |= FUTURE_PUT_OFF;
+    item_touch(core, instance, &future->item);
+    probe_doubt(core, instance);
+}
+
 void probe_deliver(struct core *core, struct instance *instance, struct message *message) {
     if (message->item.kind == MESSAGE_BREAK) {
         break_wait(core, instance, message);
+    } else if (message->item.kind == MESSAGE_PUT_OFF) {
+        note_put_off(core, instance, message->ref);
     } else if (message->item.kind == MESSAGE_CHECKED) {
         instance->flags &= ~INSTANCE_ON_TRIAL;
         if (!message_has(message, MESSAGE_OK)) probe_doubt(core, instance);

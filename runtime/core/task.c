@@ -197,6 +197,7 @@ void task_conclude(struct core *core, struct instance *instance, struct message 
     if (kind == MESSAGE_MISSING) demand_open_gate(core, instance, cause->from);
     if (UNLIKELY(message_has(cause, MESSAGE_CUT_SHORT))) {
         item_add(core, instance, LIST_ASIDE, &cause->item);
+        probe_put_off(core, instance, cause);
         return;
     }
     if (kind == MESSAGE_CALL) {

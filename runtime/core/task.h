@@ -49,6 +49,7 @@ enum future_flag {
     FUTURE_AWAY = 1 << 8,
     FUTURE_QUEUED = 1 << 9, /* A reply for it waits for the turn. */
     FUTURE_SHARED = 1 << 10,
+    FUTURE_PUT_OFF = 1 << 11, /* See MESSAGE_PUT_OFF. */
 };
 
 struct future {
