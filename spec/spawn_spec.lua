@@ -248,3 +248,17 @@ modes.describe("a name that is spawned again in another place", function(deploy)
     end
   end)
 end)
+
+modes.describe("a last restart with no backoff", function(deploy)
+  it("follows an ending that has had to wait", function()
+    local node = deploy [[
+      function main:run() self:await(self:spawn("flaky", nil, { restart = { attempts = 1, backoff = 0 } })) end
+      stemma.process("flaky").run = function(self)
+        self:undo(function() note(self, "undone") end)
+        self:await(self:spawn("nap", { sleep = 1, error = "down" }))
+      end
+    ]]
+    assert.are.equal("down", node:error_of("main").code)
+    assert.are.same({ "undone", "undone" }, node:notes())
+  end)
+end)

@@ -150,7 +150,7 @@ static void back_off(struct core *core, struct instance *instance) {
         outcome_turn_down(core, instance, message);
     }
     struct message *timer = message_bare(MESSAGE_RESTART);
-    timer->time_ms = core->now_ms + instance->extras->backoff_ms;
+    timer->time_ms = core->now_ms + EXTRA(instance, backoff_ms);
     timer_add(core, instance, timer);
 }
 

@@ -106,7 +106,7 @@ enum message_flag {
     MESSAGE_DELIVERY = 1 << 19,
     MESSAGE_PUBLISHED = 1 << 20, /* From a topic to a queue below it. */
     MESSAGE_DEAD = 1 << 21,      /* A dead letter. */
-    MESSAGE_OF_LOST = 1 << 19,   /* A roll-up from a memory-only root of before a restart. */
+    MESSAGE_OF_LOST = 1 << 22,   /* A roll-up from a memory-only root of before a restart. */
 };
 
 struct message {
