@@ -16,13 +16,6 @@ browser.KEYS = { tab = "\u{E004}", enter = "\u{E007}", escape = "\u{E00C}", left
 local PATIENCE_SECONDS = 20
 local ELEMENT = "element-6066-11e4-a52e-4f735466cecf" -- Fixed by the WebDriver standard.
 
--- Runs ahead of the page's own scripts, and notes the longest that it has kept from answering its user.
-local WATCH_TASKS = [[
-  window.longestTask = 0;
-  new PerformanceObserver((tasks) => {
-    longestTask = Math.max(longestTask, ...tasks.getEntries().map((task) => task.duration));
-  }).observe({ type: "longtask" });]]
-
 local FIND = [[
   const [selector, text] = arguments;
   return [...document.querySelectorAll(selector)]
@@ -168,7 +161,6 @@ function browser.open()
     error(trouble, 0)
   end
   page.url = page.url .. "/session/" .. session.sessionId
-  page:devtools("Page.addScriptToEvaluateOnNewDocument", { source = WATCH_TASKS })
   page:screen(1280, 900, "light")
   return page
 end

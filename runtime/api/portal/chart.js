@@ -66,7 +66,7 @@ export function chart({ title, unit, series, format, floor }) {
       lines,
       series.toReversed().map((one) => draw(one, top)),
     );
-    fill(times, h("span", `${span(seconds + 1)} ago`), h("span", "now"));
+    fill(times, h("span", `${span(Math.round(seconds / 10) * 10)} ago`), h("span", "now"));
     showLegend();
   }
 

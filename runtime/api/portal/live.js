@@ -33,12 +33,18 @@ document.addEventListener("visibilitychange", refresh);
 export function live(signal, region, load, draw) {
   let shown, timer, busy, again;
   let tookBefore = 0;
+  let parsed = new Map(); // The last round's answers by their text, so that a large one is parsed once.
 
   async function update() {
     const asked = [];
+    const before = parsed;
+    parsed = new Map();
     const ask = (operation, options) => {
       asked.push(askText(operation, options, { signal }));
-      return asked.at(-1).then(parse);
+      return asked.at(-1).then((text) => {
+        parsed.set(text, before.has(text) ? before.get(text) : parse(text));
+        return parsed.get(text);
+      });
     };
     const loaded = await load(ask);
     const answers = (await Promise.allSettled(asked)).map((answer) => answer.value).join("\n");
