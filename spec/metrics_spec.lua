@@ -1,4 +1,4 @@
--- /metrics, and the operations that the portal added.
+-- /metrics, and the operations that mostly the portal uses: statistics, whoami, source, and list by text.
 local files = require "spec.support.files"
 local server = require "spec.support.server"
 local shell = require "spec.support.shell"
@@ -79,11 +79,11 @@ describe("a server's measurements", function()
   it("give recent rates and latencies, of messages alone #slow", function()
     local point = server.eventually(function()
       client:call("/scale", "doze")
-      return client:statistics().recent[1]
+      local latest = table.remove(client:statistics().recent)
+      return latest and latest.p50 and shop:run { "statistics" }.out:find("\nlatency +p50 %d") and latest
     end)
     assert.is_true(point.requests > 0 and point.requests < 1 / 0.025 and point.steps > 0)
     assert.is_true(point.p50 > 0.025 and point.p99 >= point.p50)
-    assert.matches("\nlatency +p50 %d", shop:run { "statistics" }.out)
   end)
 
   it("have a bounded number of labels, and are clean under promtool whatever the names #threads", function()
