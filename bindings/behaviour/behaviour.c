@@ -57,6 +57,7 @@ const struct behaviour behaviour_lua = {
     .step = fiber_step,
     .drop_fiber = fiber_drop,
     .drop_mind = mind_drop,
+    .flip = draft_flip,
     .save = mind_save,
     .restore = mind_restore,
     .copy = mind_copy,

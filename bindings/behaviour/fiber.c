@@ -31,6 +31,7 @@ static struct fiber *take_fiber(struct machine *machine) {
 
 void fiber_drop(struct machine *machine, struct fiber *fiber) {
     drop_reference(machine->L, &fiber->undos);
+    if (UNLIKELY(fiber->draft)) draft_drop(machine, fiber);
     if (LIKELY(!fiber->busy && machine->spare_count < MOST_SPARES)) {
         fiber->missing = fiber->undo_count = fiber->shields = 0;
         fiber->sender.size = 0;
@@ -285,6 +286,7 @@ static void run(struct machine *machine, struct step *step) {
         if (!step->durable) future_abandon(machine, step, first_id);
     }
     if (step->outcome == STEP_WAITING || fiber->undo_count) buffer_add(&fiber->sender, step->in.sender);
+    if (UNLIKELY(fiber->draft)) draft_pause(machine, step);
     step->undos = fiber->undo_count;
     step->shielded = fiber->shields;
 }

@@ -17,7 +17,7 @@ void mind_show_state(struct machine *machine, struct program *program, const str
     lua_pop(L, 1);
 }
 
-static void drop_state(struct machine *machine, int *reference) {
+void mind_drop_state(struct machine *machine, int *reference) {
     machine->states_dropped += *reference != 0;
     drop_reference(machine->L, reference);
 }
@@ -29,7 +29,7 @@ void mind_replace_state(lua_State *L) {
     lua_pushvalue(L, -1);
     int reference = luaL_ref(L, LUA_REGISTRYINDEX);
     if (machine->state_replaced) {
-        drop_state(machine, &step->mind->state);
+        mind_drop_state(machine, &step->mind->state);
     } else {
         machine->state_replaced = true;
         machine->replaced_state = step->mind->state;
@@ -49,12 +49,12 @@ void mind_end_step(struct machine *machine, struct step *step, bool kept) {
     if (step->durable) (kept ? state_keep : state_undo)(machine->L);
     if (LIKELY(!machine->state_replaced)) return;
     machine->state_replaced = false;
-    drop_state(machine, kept ? &machine->replaced_state : &step->mind->state);
+    mind_drop_state(machine, kept ? &machine->replaced_state : &step->mind->state);
     if (!kept) step->mind->state = machine->replaced_state;
 }
 
 void mind_drop(struct machine *machine, struct mind *mind) {
-    drop_state(machine, &mind->state);
+    mind_drop_state(machine, &mind->state);
     drop_reference(machine->L, &mind->futures);
 }
 

@@ -4,12 +4,12 @@
 #include "behaviour/self.h"
 
 static const luaL_Reg *const method_groups[] = {self_message_methods, self_life_methods, self_wait_methods,
-                                                self_monitor_methods, self_http_methods};
+                                                self_monitor_methods, self_http_methods, self_sql_methods};
 
 bool self_is_reserved(const char *name) {
     /* The contract's other built-ins are kept free too, so that a script that deploys now always will. */
-    static const char *const others[] = {"state",  "path",    "id",       "parent",    "version",
-                                         "sender", "message", "transact", "subscribe", "unsubscribe"};
+    static const char *const others[] = {"state",  "path",    "id",        "parent",     "version",
+                                         "sender", "message", "subscribe", "unsubscribe"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (!strcmp(others[i], name)) return true;
     for (size_t i = 0; i < COUNT_OF(method_groups); i++)
@@ -36,11 +36,16 @@ struct step *self_waiting(lua_State *L) {
     enum step_kind role = step->fiber->role;
     if (UNLIKELY(role == STEP_INIT)) sandbox_raise(L, "init cannot wait; do that in run");
     if (UNLIKELY(role == STEP_UPGRADED)) sandbox_raise(L, "when:upgraded cannot wait");
+    if (UNLIKELY(step->fiber->draft)) sandbox_raise(L, "the function of transact can wait only on its tx");
+    self_check_yield(L);
+    return step;
+}
+
+void self_check_yield(lua_State *L) {
     if (UNLIKELY(L != machine_of(L)->root))
         sandbox_raise(L, "a coroutine cannot wait; wait where it is resumed");
     if (UNLIKELY(!lua_isyieldable(L)))
         sandbox_raise(L, "a callback of sort, gsub, tostring or the like cannot wait");
-    return step;
 }
 
 static struct step *running_step(lua_State *L, const char *what) {

@@ -26,6 +26,7 @@ struct fiber {
     int undos;           /* A reference to a list of functions, and of futures that have one. */
     uint32_t undo_count, undos_kept, shields;
     struct buffer sender; /* Once it has waited. */
+    struct draft *draft;  /* While it is in a transaction's function. */
     uint64_t missing;     /* A hash of the segment that `when:missing` was asked about, or 0. */
 };
 
@@ -71,10 +72,28 @@ void mind_drop(struct machine *machine, struct mind *mind);
 void mind_save(struct machine *machine, struct mind *mind, struct buffer *out);
 int mind_restore(struct machine *machine, struct mind *mind, struct bytes snapshot, struct error *error);
 void mind_show(struct machine *machine, const struct mind *mind, struct buffer *out);
+void mind_drop_state(struct machine *machine, int *reference);
 /* mind_walk.c */
 void mind_copy(struct machine *machine, struct mind *from, struct mind *to, bool durable);
 bool mind_equal(struct machine *machine, const struct mind *a, const struct mind *b,
                 struct buffer *difference);
+
+/* draft.c: what an attempt has done to the state, which other instances' steps come in the middle of. */
+enum draft_fate { DRAFT_OPEN, DRAFT_KEPT, DRAFT_DROPPED };
+struct draft {
+    enum draft_fate fate; /* Takes effect when the step next pauses or ends. */
+    const void *tx;
+    int images; /* A reference to a list from state_set_aside. */
+    bool flipped, replaced;
+    int other_state; /* The one that the attempt has replaced, or while it is flipped its own. */
+    uint32_t undo_count;
+    uint64_t first_id;
+};
+void draft_open(struct step *step, const void *tx);
+/* Whenever a step with a draft pauses or ends, before mind_end_step. */
+void draft_pause(struct machine *machine, struct step *step);
+void draft_flip(struct machine *machine, struct mind *mind, struct fiber *fiber);
+void draft_drop(struct machine *machine, struct fiber *fiber);
 
 /* future.c */
 void future_open(struct machine *machine);
@@ -101,8 +120,9 @@ void self_push(lua_State *L);
 struct step *self_step(lua_State *L);
 struct step *self_acting(lua_State *L, const char *verb);
 struct step *self_waiting(lua_State *L);
+void self_check_yield(lua_State *L);
 extern const luaL_Reg self_message_methods[], self_life_methods[], self_monitor_methods[],
-    self_wait_methods[], self_http_methods[];
+    self_wait_methods[], self_http_methods[], self_sql_methods[];
 
 /* self_arguments.c. Each raises `bad_value`. */
 struct address self_check_address(lua_State *L, int index);
@@ -122,7 +142,12 @@ int self_check_undo_option(lua_State *L, int options);
 /* False within an undo, where another is ignored. */
 bool self_may_add_undo(lua_State *L);
 
-/* self_wait.c: ends the step, to wait for the reply to this request. */
+/* self_wait.c */
+/* Ends the step. `go_on` begins with self_woken, which raises what the wait was ended with, if anything. */
+int self_suspend(lua_State *L, struct step *step, enum wait_mode mode, struct when until,
+                 lua_KContext context, lua_KFunction go_on);
+struct step *self_woken(lua_State *L);
+/* Ends the step, to wait for the reply to this request. */
 int self_await_reply(lua_State *L, struct step *step, enum step_request kind, uint64_t id);
 
 /* self_message.c: makes the request at arguments 2 to 5, and gives the index of its undo, or 0. */

@@ -2,14 +2,14 @@
  * step. A continuation finds the method's stack as it was. */
 #include "behaviour/self.h"
 
-static int suspend(lua_State *L, struct step *step, enum wait_mode mode, struct when until,
-                   lua_KContext context, lua_KFunction go_on) {
+int self_suspend(lua_State *L, struct step *step, enum wait_mode mode, struct when until,
+                 lua_KContext context, lua_KFunction go_on) {
     step_wait(step, mode, until);
     step->outcome = STEP_WAITING;
     return lua_yieldk(L, 0, context, go_on);
 }
 
-static struct step *woken(lua_State *L) {
+struct step *self_woken(lua_State *L) {
     struct step *step = machine_of(L)->step;
     if (LIKELY(step->in.kind != STEP_RAISE)) return step;
     failure_push(L, step->in.payload);
@@ -19,7 +19,7 @@ static struct step *woken(lua_State *L) {
 
 static int after_request(lua_State *L, int status, lua_KContext kind) {
     (void)status;
-    const struct step *step = woken(L);
+    const struct step *step = self_woken(L);
     if (UNLIKELY(!(step->in.flags & ENTRY_OK))) {
         failure_push(L, step->in.payload);
         return lua_error(L);
@@ -30,7 +30,7 @@ static int after_request(lua_State *L, int status, lua_KContext kind) {
 
 int self_await_reply(lua_State *L, struct step *step, enum step_request kind, uint64_t id) {
     step_wait_for(step, id);
-    return suspend(L, step, WAIT_CALL, WHEN_NEVER, kind, after_request);
+    return self_suspend(L, step, WAIT_CALL, WHEN_NEVER, kind, after_request);
 }
 
 /* It needs no future, unless that is to hold an undo. */
@@ -49,13 +49,13 @@ static int converse(lua_State *L) { return ask(L, REQUEST_CONVERSE); }
 
 static int after_sleep(lua_State *L, int status, lua_KContext context) {
     (void)status, (void)context;
-    woken(L);
+    self_woken(L);
     return 0;
 }
 
 static int sleep_until(lua_State *L) { /* self:sleep(when) */
     struct step *step = self_waiting(L);
-    return suspend(L, step, WAIT_SLEEP, self_check_when(L, 2, "when"), 0, after_sleep);
+    return self_suspend(L, step, WAIT_SLEEP, self_check_when(L, 2, "when"), 0, after_sleep);
 }
 
 /* The waits below have what they wait for, and their deadline, in these slots. */
@@ -77,7 +77,7 @@ static struct when deadline(lua_State *L) {
 
 static int after_condition(lua_State *L, int status, lua_KContext context) {
     (void)status, (void)context;
-    struct step *step = woken(L);
+    struct step *step = self_woken(L);
     struct barrier *barrier = &machine_of(L)->barrier;
     lua_pushvalue(L, SLOT_SUBJECT);
     barrier->read_only = "a predicate";
@@ -87,7 +87,7 @@ static int after_condition(lua_State *L, int status, lua_KContext context) {
     bool holds = lua_toboolean(L, -1);
     lua_pop(L, 1);
     if (!holds && step->in.kind != STEP_TIMEOUT)
-        return suspend(L, step, WAIT_CONDITION, deadline(L), 0, after_condition);
+        return self_suspend(L, step, WAIT_CONDITION, deadline(L), 0, after_condition);
     lua_pushboolean(L, holds);
     return 1;
 }
@@ -95,7 +95,7 @@ static int after_condition(lua_State *L, int status, lua_KContext context) {
 static int wait_until(lua_State *L) { /* self:wait(predicate, timeout) */
     struct step *step = self_waiting(L);
     self_check_function(L, SLOT_SUBJECT, "a predicate");
-    return suspend(L, step, WAIT_CONDITION, check_timeout(L, step), 0, after_condition);
+    return self_suspend(L, step, WAIT_CONDITION, check_timeout(L, step), 0, after_condition);
 }
 
 /* Makes a future of the path on top, if it is one. */
@@ -178,12 +178,12 @@ static int await_futures(lua_State *L, struct step *step, enum wait_mode mode, s
         lua_pop(L, 1);
         if (!future->done) step_wait_for(step, future->id);
     }
-    return suspend(L, step, mode, until, mode, after_futures);
+    return self_suspend(L, step, mode, until, mode, after_futures);
 }
 
 static int after_futures(lua_State *L, int status, lua_KContext context) {
     (void)status;
-    struct step *step = woken(L);
+    struct step *step = self_woken(L);
     enum wait_mode mode = (enum wait_mode)context;
     struct standing standing = take_stock(L, mode);
     if (!standing.over && step->in.kind == STEP_TIMEOUT)
@@ -291,7 +291,7 @@ enum map_stage { MAP_BEGUN, MAP_MADE, MAP_WOKEN };
 static int map_on(lua_State *L, int status, lua_KContext stage) {
     (void)status;
     struct mapping *mapping = lua_touserdata(L, SLOT_MAPPING);
-    struct step *step = stage == MAP_WOKEN ? woken(L) : machine_of(L)->step;
+    struct step *step = stage == MAP_WOKEN ? self_woken(L) : machine_of(L)->step;
     if (stage == MAP_WOKEN && step->in.kind == STEP_REPLY) {
         note_finished(L, mapping, (lua_Integer)step->in.ref);
         mapping->known_step = step->in.number; /* Any other that had finished would have woken it. */
@@ -308,7 +308,7 @@ static int map_on(lua_State *L, int status, lua_KContext stage) {
         lua_callk(L, 2, 1, MAP_MADE, map_on);
     }
     name_unfinished(L, mapping, step);
-    return suspend(L, step, WAIT_ANY, WHEN_NEVER, MAP_WOKEN, map_on);
+    return self_suspend(L, step, WAIT_ANY, WHEN_NEVER, MAP_WOKEN, map_on);
 }
 
 static int map(lua_State *L) { /* self:map(list, fn, limit) */

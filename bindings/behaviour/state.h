@@ -32,6 +32,10 @@ lua_Integer state_length(lua_State *L, int backing);
 /* End a step, outside the guard. */
 void state_keep(lua_State *L);
 void state_undo(lua_State *L);
+/* state_keep, but first appends the before-images to the list on top, for state_flip. */
+void state_set_aside(lua_State *L);
+/* Swaps the images of the list on top with what is in the state: first `back`, and then not. */
+void state_flip(lua_State *L, bool back);
 
 /* A flat list of numbered tables, so any depth, sharing and cycle comes back as it was. */
 void state_save(lua_State *L, int index, struct buffer *out);

@@ -131,3 +131,58 @@ void state_undo(lua_State *L) {
     }
     state_keep(L);
 }
+
+/* The list has a backing, a key and an image for each write, and so no holes: `absent` stands for nil. */
+static void append_image(lua_State *L, int list, lua_Integer *size) {
+    if (lua_isnil(L, -1)) {
+        lua_pop(L, 1);
+        lua_pushlightuserdata(L, &absent);
+    }
+    for (int slot = SLOTS_PER_WRITE; slot; slot--) lua_rawseti(L, list, *size + slot);
+    *size += SLOTS_PER_WRITE;
+}
+
+void state_set_aside(lua_State *L) {
+    struct barrier *barrier = &machine_of(L)->barrier;
+    int list = lua_gettop(L), seen = list + 1, backing = list + 2, images = list + 3;
+    lua_Integer size = (lua_Integer)lua_rawlen(L, list);
+    if (!lua_checkstack(L, 10) || !lua_checkstack(barrier->recent, SLOTS_PER_WRITE)) memory_exhausted();
+    for (int at = 1, last = lua_gettop(barrier->recent); at < last; at += SLOTS_PER_WRITE) {
+        for (int slot = 0; slot < SLOTS_PER_WRITE; slot++) lua_pushvalue(barrier->recent, at + slot);
+        lua_xmove(barrier->recent, L, SLOTS_PER_WRITE);
+        append_image(L, list, &size);
+    }
+    lua_rawgeti(L, LUA_REGISTRYINDEX, barrier->seen);
+    for (lua_Integer i = 1; i <= barrier->touched; i++, lua_settop(L, seen)) {
+        lua_rawgeti(L, seen, i);
+        lua_pushvalue(L, backing);
+        lua_rawget(L, seen);
+        for (lua_pushnil(L); lua_next(L, images); lua_pop(L, 1)) {
+            lua_pushvalue(L, backing);
+            lua_pushvalue(L, -3);
+            lua_pushvalue(L, -3);
+            append_image(L, list, &size);
+        }
+    }
+    lua_settop(L, list);
+    state_keep(L);
+}
+
+void state_flip(lua_State *L, bool back) {
+    int list = lua_gettop(L), backing = list + 1, key = list + 2, image = list + 3;
+    lua_Integer count = (lua_Integer)lua_rawlen(L, list) / SLOTS_PER_WRITE;
+    if (!lua_checkstack(L, 6)) memory_exhausted();
+    for (lua_Integer i = 0; i < count; i++, lua_settop(L, list)) {
+        lua_Integer at = (back ? count - 1 - i : i) * SLOTS_PER_WRITE;
+        for (int slot = 1; slot <= SLOTS_PER_WRITE; slot++) lua_rawgeti(L, list, at + slot);
+        lua_pushvalue(L, key);
+        if (lua_rawget(L, backing) == LUA_TNIL) lua_pushlightuserdata(L, &absent);
+        lua_rawseti(L, list, at + SLOTS_PER_WRITE);
+        lua_settop(L, image);
+        if (lua_touserdata(L, image) == &absent) {
+            lua_pop(L, 1);
+            lua_pushnil(L);
+        }
+        lua_rawset(L, backing);
+    }
+}

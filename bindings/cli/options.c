@@ -141,11 +141,23 @@ static int set_limit(struct settings *settings, const char *pair, struct error *
     return settings_set_limit(settings, &name, &value, error);
 }
 
+/* A URL may hold a password, so no error repeats it. */
+static int set_database(struct settings *settings, const char *pair, struct error *error) {
+    size_t size = strcspn(pair, "=:");
+    if (pair[size] != '=')
+        return error_set(error, STEMMA_BAD_VALUE, "expected NAME=URL, such as bank=sqlite:bank.db");
+    msgpack_object_kv named = {tree_of_text((struct bytes){pair, size}),
+                               tree_of_text(bytes_of(pair + size + 1))};
+    return settings_set_databases(
+        settings, &(msgpack_object){.type = MSGPACK_OBJECT_MAP, .via.map = {1, &named}}, error);
+}
+
 int options_settings(const struct command_line *line, struct settings *settings, struct error *error) {
     static const char *const names[] = {"data", "workers", "virtual_time", "verify_replay", "seed"};
     for (const struct given *given = line->given; given < line->given + line->given_count; given++) {
         msgpack_object value = tree_of_text(bytes_of(given->value));
         int rc = sets_limit(given->flag) ? set_limit(settings, given->value, error) : 0;
+        if (strcmp(given->flag->name, "database") == 0) rc = set_database(settings, given->value, error);
         for (size_t i = 0; i < COUNT_OF(names); i++)
             if (same_name(names[i], bytes_of(given->flag->name)))
                 rc = settings_set(settings, bytes_of(names[i]), &value, error);

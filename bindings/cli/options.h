@@ -49,6 +49,7 @@ void options_help(const struct command *command, struct buffer *out);
 /* clang-format off */
 #define FLAG_DATA(help) {"data", "DIR", help}
 #define FLAG_CONFIG {"config", "FILE", "Read settings from this Lua file. Options override it."}
+#define FLAG_DATABASE {"database", "NAME=URL", "Name a database: postgresql://... or sqlite:FILE. May be repeated."}
 #define FLAG_WORKERS {"workers", "N", "Run steps on this many threads; by default, one for each core."}
 #define FLAG_VIRTUAL_TIME {"virtual-time", NULL, "Jump to the next timer whenever nothing is under way."}
 #define FLAG_VERIFY_REPLAY {"verify-replay", NULL, "Rebuild each durable instance from the store after every step."}

@@ -26,6 +26,7 @@ const struct command repl_command = {
             FLAG_DATA("With PATH, keep the store here; without, the server's token is here."),
             {"virtual-time", NULL, "Move the clock only in `advance`, and to answer a wait."},
             FLAG_CONFIG,
+            FLAG_DATABASE,
             FLAG_VERIFY_REPLAY,
             FLAG_WORKERS,
             FLAG_SEED,

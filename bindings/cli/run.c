@@ -20,6 +20,7 @@ const struct command run_command = {
     .example = "stemma run examples/orders --data orders-data",
     .flags = (const struct flag[]){FLAG_DATA("Keep the store in this folder, and go on from what it holds."),
                                    FLAG_CONFIG,
+                                   FLAG_DATABASE,
                                    FLAG_VIRTUAL_TIME,
                                    FLAG_VERIFY_REPLAY,
                                    FLAG_WORKERS,

@@ -24,6 +24,7 @@ const struct command serve_command = {
             {"listen", "HOST:PORT", "Listen here; by default on 127.0.0.1:7420."},
             {"plaintext", NULL, "Allow an address beyond loopback, although nothing is encrypted."},
             FLAG_CONFIG,
+            FLAG_DATABASE,
             {"watch", NULL, "Deploy PATH again whenever it is saved."},
             {"log-level", "LEVEL",
              "debug, info (the default), warn or error. At debug each request is logged."},

@@ -74,6 +74,8 @@ static const struct setter {
     {"verify_replay", NULL},
     {"http", NULL},
     {"secrets", NULL},
+    {"databases", NULL},
+    {"database_connections", NULL},
     {"listen", set_listen},
     {"plaintext", set_plaintext},
     {"watch", set_watch},

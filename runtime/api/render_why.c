@@ -12,7 +12,7 @@ static void add_awaited(struct buffer *out, const msgpack_object *wait) {
     add_field(out, answer_is(wait, "kind", "http") ? " call " : " ", wait, "name");
     add_field(out, ", try ", wait, "try");
     add_time(out, " at ", wait, "until");
-    add_field(out, ", after: ", wait, "trouble");
+    if (answer_is(wait, "kind", "http")) add_field(out, ", after: ", wait, "trouble");
     const char *relation = answer_is(wait, "kind", "call")           ? " to "
                            : answer_is(wait, "kind", "conversation") ? " with "
                                                                      : " of ";

@@ -126,6 +126,8 @@ static const struct {
     {"limits", set_limits},
     {"http", settings_set_http},
     {"secrets", settings_set_secrets},
+    {"databases", settings_set_databases},
+    {"database_connections", settings_set_connections},
 };
 
 int settings_set(struct settings *settings, struct bytes name, const msgpack_object *value,

@@ -6,6 +6,7 @@
 #include "api/settings.h"
 #include "base/quote.h"
 #include "effects/http/address.h"
+#include "effects/sql/driver.h"
 
 static int set_allow(struct effects_config *config, const msgpack_object *value, struct error *error) {
     bool is_empty = value->type == MSGPACK_OBJECT_MAP && value->via.map.size == 0;
@@ -82,4 +83,15 @@ static int add_all(struct settings *settings, enum config_kind kind, const msgpa
 
 int settings_set_secrets(struct settings *settings, const msgpack_object *value, struct error *error) {
     return add_all(settings, CONFIG_SECRET, value, NULL, error);
+}
+
+int settings_set_databases(struct settings *settings, const msgpack_object *value, struct error *error) {
+    return add_all(settings, CONFIG_DATABASE, value, driver_check_url, error);
+}
+
+int settings_set_connections(struct settings *settings, const msgpack_object *value, struct error *error) {
+    int64_t count = 0;
+    int rc = check_integer(value, 1, 1000, &count, error);
+    settings->effects.connections = (unsigned)count;
+    return rc;
 }

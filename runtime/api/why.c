@@ -38,7 +38,7 @@ static const struct {
     [CAUSE_TIMER] = {"timer", "waits for a timer"},
     [CAUSE_HTTP] = {"http", "waits for an HTTP call"},
     [CAUSE_DATABASE] = {"database", "is in a transaction"},
-    [CAUSE_DATABASE_DOWN] = {"database", "waits for a database that is down"},
+    [CAUSE_DATABASE_DOWN] = {"database", "waits for a database that is down or cannot be used"},
     [CAUSE_TIMED_CONDITION] = {"condition", "waits for a condition, or its timeout"},
     [CAUSE_UNKNOWN] = {"unknown", "waits for more than can be followed at once; ask why of it"},
     [CAUSE_HIDDEN] = {"hidden", "waits for an instance that this token may not see"},
@@ -147,7 +147,7 @@ static void follow_wait(struct search *search, const msgpack_object *wait) {
     if (answer_is(wait, "kind", "http")) {
         conclude(search, CAUSE_HTTP);
     } else if (answer_is(wait, "kind", "database")) {
-        conclude(search, tree_flag(tree_get(wait, "down")) ? CAUSE_DATABASE_DOWN : CAUSE_DATABASE);
+        conclude(search, tree_get(wait, "trouble") ? CAUSE_DATABASE_DOWN : CAUSE_DATABASE);
     } else {
         follow_instance(search, answer_text(wait, "path"), wait);
     }
@@ -257,6 +257,10 @@ static void pack_explanation(struct buffer *out, struct search *search, struct s
     const char *culprit = search->best[search->best_length - 1].subject->path;
     struct buffer message = {0};
     buffer_printf(&message, "%s %s", culprit, causes[search->cause].message);
+    if (search->cause == CAUSE_DATABASE_DOWN) {
+        msgpack_object_array on = answer_list(tree_get(search->best[search->best_length - 1].task, "on"));
+        buffer_printf(&message, ": %.*s", BYTES_ARGS(answer_text(on.ptr, "trouble")));
+    }
 
     pack_map(out, 5);
     answer_put_text(out, "path", bytes_of(first->path));

@@ -71,6 +71,10 @@ struct behaviour {
     void (*drop_fiber)(struct machine *, struct fiber *);
     void (*drop_mind)(struct machine *, struct mind *);
 
+    /* For a fiber that is paused in a transaction: puts the state back as it was last kept, and if called
+     * again brings the attempt's changes back. */
+    void (*flip)(struct machine *, struct mind *, struct fiber *);
+
     /* A snapshot of a durable state, which is never empty. */
     void (*save)(struct machine *, struct mind *, struct buffer *out);
     int (*restore)(struct machine *, struct mind *, struct bytes snapshot, struct error *);

@@ -68,6 +68,10 @@ void core_receive(struct core *core, struct bytes envelopes, bool recovered) {
         struct envelope envelope;
         envelope_read(&envelope, &record);
         if (recovered && !outlasts_restart(&envelope)) continue;
+        if (recovered && envelope.kind == MESSAGE_UNMARK) {
+            if (core->options.index == 0) errand_post(core, NULL, &envelope, true);
+            continue;
+        }
         if (recovered &&
             envelope_partition(envelope.to, envelope.scope) % core->options.workers != core->options.index)
             continue;

@@ -98,6 +98,7 @@ struct core {
     size_t shelved[SHELF_COUNT];
     struct version *loaded;
     struct detective *detective;
+    struct message *question; /* What the running step has paused for. */
     /* Scratch. The first six belong to the running step. */
     struct buffer value, traceback, observed, awaited, report, address, scratch;
 };

@@ -109,7 +109,7 @@ static void withdraw(struct core *core, struct instance *instance, struct messag
                         true);
         item_drop(core, instance, &watcher->item);
     } else if (message->number != STEMMA_OK) {
-        static const enum list lists[] = {LIST_KEPT, LIST_MAIL, LIST_ASIDE};
+        static const enum list lists[] = {LIST_KEPT, LIST_MAIL, LIST_ASIDE, LIST_DEFERRED};
         for (size_t i = 0; i < COUNT_OF(lists); i++)
             if (deliver_withdraw_from(core, instance, lists[i], message)) break;
     }
@@ -188,6 +188,11 @@ static bool waits_for_start(enum message_kind kind) {
            kind == MESSAGE_UPGRADE;
 }
 
+static bool must_wait(struct core *core, struct instance *instance, const struct message *message) {
+    if (instance_has(instance, INSTANCE_TRANSACTING)) return transaction_defers(core, instance, message);
+    return instance_is_starting(instance) && waits_for_start(message->item.kind);
+}
+
 static void deliver_to_live(struct core *core, struct instance *instance, struct message *message) {
     switch (message->item.kind) {
     case MESSAGE_REPLY: future_on_reply(core, instance, message); break;
@@ -215,6 +220,7 @@ static void deliver_to_live(struct core *core, struct instance *instance, struct
     case MESSAGE_OBSERVE:
     case MESSAGE_UNOBSERVE: event_deliver_observer(core, instance, message); break;
     case MESSAGE_REDELIVER: fault_redeliver(core, instance, message); break;
+    case MESSAGE_TRANSACTED: transaction_on_answer(core, instance, message); break;
     case MESSAGE_FETCHED: fetch_on_answer(core, instance, message); break;
     case MESSAGE_UPGRADE: upgrade_deliver(core, instance, message); break;
     default: message_free(&core->places, message);
@@ -233,7 +239,8 @@ void deliver(struct core *core, struct instance *instance, struct message *messa
     } else if (UNLIKELY(message->to_incarnation && message->to_incarnation != instance->incarnation)) {
         if (kind == MESSAGE_PROBE) probe_answer(core, NULL, NULL, message);
         if (kind != MESSAGE_PROBE) post_ended(core, NULL, message);
-    } else if (UNLIKELY(instance_is_starting(instance)) && waits_for_start(kind)) {
+    } else if (UNLIKELY(instance_has(instance, INSTANCE_UNSTARTED | INSTANCE_TRANSACTING)) &&
+               must_wait(core, instance, message)) {
         deliver_later(core, instance, message);
     } else if (reads(kind)) {
         read_from(core, instance, message);

@@ -89,7 +89,9 @@ static void inspect(struct core *core, struct instance *instance, struct buffer 
     pack_uint32(field(&map, "timers"), EXTRA(instance, timers.count));
     pack_uint32(field(&map, "faults"), EXTRA(instance, faults));
     if (mind_wake(core, instance, &error) == 0) {
+        attempt_flip(core, instance);
         core->options.behaviour->show(core->machine, &instance->mind, field(&map, "state"));
+        attempt_flip(core, instance);
     } else {
         pack_text(field(&map, "state"), error.message);
     }
@@ -149,6 +151,8 @@ static bool put_futures(struct group *map, struct instance *instance, const stru
     struct group array = group_open(field(map, "on"));
     struct future *future = NULL;
     uint32_t arrived = 0;
+    const struct message *transaction = item_find(instance, LIST_TIMERS, ID_TRANSACTION);
+    if (transaction && transaction->ref == task->item.id) transaction_describe(instance, element(&array));
     for (uint32_t left = task->awaited; left && array.count < LONGEST_LIST; left--) {
         future = task_next_future(instance, task->wait, future);
         arrived += future_has(future, FUTURE_ARRIVED);

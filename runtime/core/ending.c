@@ -165,7 +165,7 @@ void ending_restart(struct core *core, struct instance *instance) {
 }
 
 bool ending_can_advance(const struct instance *instance) {
-    if (instance_has(instance, INSTANCE_STALLED | INSTANCE_SUSPENDED)) return false;
+    if (instance_has(instance, INSTANCE_STALLED | INSTANCE_SUSPENDED | INSTANCE_TRANSACTING)) return false;
     switch (instance->phase) {
     case PHASE_SHIELDS: return !EXTRA(instance, shields);
     case PHASE_CHILDREN: return !EXTRA(instance, doomed) && !turn_has_step(instance);

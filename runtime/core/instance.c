@@ -28,6 +28,7 @@ static void free_items(struct core *core, struct instance *instance) {
         }
     }
     if (!instance->extras) return;
+    attempt_free(core, instance);
     heap_remove(&core->timers, &instance->extras->slot);
     heap_free(&instance->extras->timers);
     tally_free(instance->extras);

@@ -74,6 +74,7 @@ static inline void count(struct core *core, struct instance *instance, const str
     if (LIKELY(list < LIST_COMMON)) return;
     if (list == LIST_FAULTS) instance->extras->faults += change;
     if (item->kind == MESSAGE_FETCH) instance->extras->fetches += change;
+    if (item->kind == MESSAGE_TRANSACTION) instance->flags ^= INSTANCE_TRANSACTING;
     if (item->kind == MESSAGE_GATE) core->gates += change;
 }
 

@@ -1,9 +1,11 @@
 /* What the core and the engine ask of whatever acts on the world. An errand is an envelope whose `to` is the
- * instance that it is for. It leaves once its cause is on disk, and gets exactly one answer. */
+ * instance that it is for. It leaves once its cause is on disk, and gets exactly one answer, or none if
+ * errand_is_answered says so. */
 #ifndef STEMMA_CORE_OUTSIDE_H
 #define STEMMA_CORE_OUTSIDE_H
 
 #include "core/message.h"
+#include "core/step.h"
 
 /* The errands, and their answers, which have the same `to`, `to_incarnation`, `scope` and `ref`:
  *
@@ -15,26 +17,25 @@
  *
  * MESSAGE_TRANSACTION  number: a verb. extra: the attempt's key. name: a database.
  * MESSAGE_TRANSACTED   number: a finding. extra: the key.
- * MESSAGE_UNMARK       extra: a key, whose marker the database `name` no longer needs. It has no answer. */
+ * MESSAGE_UNMARK       extra: a key, whose marker the database `name` no longer needs. */
 
-enum sql_verb {
-    SQL_EXEC, /* payload: [text, parameters], as for the next. With MESSAGE_OPENS it is the first. */
-    SQL_QUERY,
-    SQL_COMMIT, /* payload: what the marker is to hold. */
-    SQL_ROLLBACK,
-    SQL_SETTLE, /* Finds out for good whether the attempt has committed. */
-};
+/* On the first statement of an attempt. */
 #define MESSAGE_OPENS MESSAGE_INVITED
 
 enum sql_finding {
-    SQL_ANSWERED,  /* payload: a count, rows, true, or an error, which has `conflict` if it may pass. */
-    SQL_DELAYED,   /* Nothing was done, and the same errand may work later. payload: why, as text. */
+    SQL_ANSWERED,  /* payload: as step_ask says. name: why, if that is because a database is down. */
+    SQL_DELAYED,   /* Nothing was done, and the same errand may work later. name: why. */
     SQL_DOUBTFUL,  /* The commit's answer was lost. */
     SQL_COMMITTED, /* payload: what the marker holds. */
     SQL_ABORTED,
 };
 
 enum { OUTSIDE_KEY_BYTES = 32 };
+
+static inline bool errand_is_answered(const struct envelope *errand) {
+    return errand->kind == MESSAGE_FETCH ||
+           (errand->kind == MESSAGE_TRANSACTION && errand->number != SQL_ROLLBACK);
+}
 
 /* Any thread may call these, also with the engine's lock, and but for `attend` and `stop`. */
 struct outside {

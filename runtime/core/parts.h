@@ -108,6 +108,8 @@ void deliver_give_up(struct core *core, struct instance *instance, const struct 
 /* turn.c: which step is next. */
 void turn_take(struct core *core, struct instance *instance);
 bool turn_has_step(const struct instance *instance);
+/* Takes what ends a task's wait. */
+void turn_take_signal(struct core *core, struct instance *instance, struct message *message);
 /* Before running its code. False if it has stalled instead. */
 bool turn_wake(struct core *core, struct instance *instance);
 
@@ -120,6 +122,8 @@ void perform_begin(struct core *core, struct instance *instance, struct step *st
  * false if the instance has stalled; otherwise the caller consumes what it woke for, and calls the second. */
 bool perform_resume(struct core *core, struct instance *instance, struct step *step, struct task *task);
 void perform_follow(struct core *core, struct instance *instance, struct step *step, struct task *task);
+/* The rest of perform_resume, for a step that has been run. */
+bool perform_keep(struct core *core, struct instance *instance, struct step *step, struct task *task);
 /* Just runs it. */
 void perform_execute(struct core *core, struct step *step);
 /* Appends the message of a packed error. */
@@ -210,6 +214,23 @@ void fetch_on_answer(struct core *core, struct instance *instance, struct messag
 /* For an instance that has been loaded with tries in flight. */
 void fetch_recover(struct core *core, struct instance *instance);
 void fetch_describe(struct instance *instance, const struct future *future, struct buffer *out);
+
+/* transaction.c: an instance that is in a transaction, between and around its attempts. */
+/* Consumes the signal that has woken the task. */
+void transaction_begin(struct core *core, struct instance *instance, struct task *task,
+                       struct message *signal);
+bool transaction_has_step(const struct instance *instance);
+void transaction_take_turn(struct core *core, struct instance *instance);
+void transaction_on_answer(struct core *core, struct instance *instance, struct message *answer);
+/* Whether the message has to wait. For one that cannot, this may give the attempt up. */
+bool transaction_defers(struct core *core, struct instance *instance, const struct message *message);
+void transaction_describe(struct instance *instance, struct buffer *out);
+
+/* attempt.c: the step of a transaction. */
+void attempt_replay(struct core *core, struct step *step);
+/* Around whatever reads the state of an instance that may be in the middle of one. */
+void attempt_flip(struct core *core, struct instance *instance);
+void attempt_free(struct core *core, struct instance *instance);
 
 /* pressure.c: slowing the senders to a full instance. */
 void pressure_hold(struct core *core, struct instance *receiver, const struct message *message);

@@ -122,10 +122,9 @@ static void write_down(struct core *core, struct instance *instance, struct step
     journal_append(core, instance, entry);
 }
 
-/* Runs the step, and keeps or undoes it. False if the instance stalls before it instead. */
-static bool run(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
-                struct task *task, bool runs_code) {
-    if (LIKELY(instance_has(instance, INSTANCE_AWAKE))) perform_execute(core, step);
+/* Keeps or undoes the step. False if the instance stalls before it instead. */
+static bool keep(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
+                 struct task *task, bool runs_code) {
     if (UNLIKELY(has_raised(step))) {
         effects_discard(core, step);
         if (stalls(instance, step, kind, task && task_has(task, TASK_UNDOING))) {
@@ -147,6 +146,16 @@ static bool run(struct core *core, struct instance *instance, struct step *step,
     if (step->wrote && UNLIKELY(instance_trait(instance, TRAIT_SUMMARY))) flow_touch(core, instance);
     if (step->effects || step->reports) effects_apply(core, instance, step);
     return true;
+}
+
+static inline bool run(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
+                       struct task *task, bool runs_code) {
+    if (LIKELY(instance_has(instance, INSTANCE_AWAKE))) perform_execute(core, step);
+    return keep(core, instance, step, kind, task, runs_code);
+}
+
+bool perform_keep(struct core *core, struct instance *instance, struct step *step, struct task *task) {
+    return keep(core, instance, step, task->item.kind, task, true);
 }
 
 static void fail_with_undos(struct core *core, struct instance *instance, struct task *task,
@@ -269,7 +278,9 @@ bool perform_summary(struct core *core, struct instance *instance, struct bytes 
     perform_prepare(core, instance, &step, STEP_SUMMARY);
     step.in.flags = ENTRY_ASKS;
     step.in.payload = summary;
+    attempt_flip(core, instance);
     perform_execute(core, &step);
+    attempt_flip(core, instance);
     core->options.behaviour->drop_fiber(core->machine, step.fiber);
     *value = buffer_bytes(step.value);
     if (has_raised(&step)) report(core, instance, NOTICE_LOG, *value);

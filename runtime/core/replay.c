@@ -65,7 +65,8 @@ static int repeat(struct core *core, struct instance *instance, struct replay *r
     step.fiber = strand ? strand->fiber : NULL;
     if (entry->number == replay->traced_step) step.trace = &replay->trace;
     if (undone) step.in.flags &= ~ENTRY_RESUMES;
-    if (!undone || entry->kind == STEP_REPLY) perform_execute(core, &step);
+    if (!undone || entry->kind == STEP_REPLY)
+        (entry->kind == STEP_ATTEMPT ? attempt_replay : perform_execute)(core, &step);
     effects_drop_endings(core, &step);
     if (runs_code) note_task(core, replay, entry, strand, step.fiber);
     if (undone) return 0;

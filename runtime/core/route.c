@@ -59,7 +59,9 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
         flow_deliver_to_totals(core, instance_at(place, message->scope), message);
         return false;
     }
-    if (is_live(parent) && instance_is_starting(parent)) {
+    /* A step that is under way may yet spawn it. */
+    if (is_live(parent) &&
+        (instance_is_starting(parent) || (instance_has(parent, INSTANCE_TRANSACTING) && creates(message)))) {
         deliver_later(core, parent, message);
         return false;
     }

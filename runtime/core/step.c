@@ -231,6 +231,12 @@ struct promise step_fetch(struct step *step, const struct fetch *fetch) {
     return promise;
 }
 
+void step_ask(struct step *step, enum sql_verb verb, struct bytes database, struct bytes payload) {
+    NOTE(step, DEED_STATEMENT, hash_bytes(database) + verb, hash_bytes(payload));
+    step->core->question = message_new(MESSAGE_TRANSACTION, database, payload, NO_BYTES);
+    step->core->question->number = verb;
+}
+
 int step_control(struct step *step, enum step_control control, struct address to, struct error *error) {
     static const enum message_kind kinds[] = {MESSAGE_SUSPEND, MESSAGE_RESUME, MESSAGE_CANCEL,
                                               MESSAGE_TERMINATE, MESSAGE_ENDED};

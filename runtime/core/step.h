@@ -144,6 +144,23 @@ struct fetch {
     bool idempotent, undoable;
 };
 
+/* Stored, within hashes. */
+enum sql_verb {
+    SQL_EXEC, /* The payload is [text, parameters, isolation], as for the next. */
+    SQL_QUERY,
+    SQL_COMMIT, /* To the outside, its payload is what the marker is to hold. */
+    SQL_ROLLBACK,
+    SQL_RETRY,  /* Rolls back, and the step will end by waiting for another attempt. */
+    SQL_SETTLE, /* The core's own: finds out for good whether an attempt has committed. */
+};
+
+enum isolation {
+    ISOLATION_DEFAULT,
+    ISOLATION_READ_COMMITTED,
+    ISOLATION_REPEATABLE_READ,
+    ISOLATION_SERIALIZABLE
+};
+
 /* What a request or spawn gives. The path lasts until the next call. */
 struct promise {
     uint64_t id;
@@ -169,6 +186,11 @@ int step_request(struct step *step, const struct request *request, struct promis
                  struct error *error);
 int step_spawn(struct step *step, const struct spawn *spawn, struct promise *promise, struct error *error);
 struct promise step_fetch(struct step *step, const struct fetch *fetch);
+/* Pauses a STEP_ATTEMPT, which the behaviour leaves as if it waited. The same step is then run on, with the
+ * answer as its payload: a count, rows, true for a commit, nothing for a rollback, or an error. That has
+ * `retry` if another attempt may do better: "conflict", or "down". A rollback drops the step's effects so
+ * far, and the behaviour puts the state back. */
+void step_ask(struct step *step, enum sql_verb verb, struct bytes database, struct bytes payload);
 int step_control(struct step *step, enum step_control control, struct address to, struct error *error);
 int step_timer(struct step *step, const struct schedule *schedule, struct bytes name, struct bytes payload,
                uint64_t *id, struct error *error);

@@ -45,6 +45,9 @@ static void fire(struct core *core, struct instance *instance, struct message *t
         future_withdraw(core, instance, item_find(instance, LIST_FUTURES, timer->ref), STEMMA_TIMEOUT,
                         NO_BYTES);
         item_drop(core, instance, &timer->item);
+    } else if (timer->item.kind == MESSAGE_TRANSACTION) {
+        timer->time_ms = 0;
+        core_ready(core, instance);
     } else if (timer->item.kind == MESSAGE_SUMMARY) {
         event_send_summary(core, instance, timer->ref);
         item_drop(core, instance, &timer->item);

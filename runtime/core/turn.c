@@ -9,8 +9,9 @@ static bool is_held(const struct instance *instance) {
 }
 
 bool turn_has_step(const struct instance *instance) {
-    if (UNLIKELY(instance_has(instance, INSTANCE_SUSPENDED | INSTANCE_STALLED) || is_held(instance)))
-        return false;
+    if (UNLIKELY(instance_has(instance, INSTANCE_SUSPENDED | INSTANCE_STALLED | INSTANCE_TRANSACTING) ||
+                 is_held(instance)))
+        return instance_has(instance, INSTANCE_TRANSACTING) && transaction_has_step(instance);
     if (instance->lists[LIST_URGENT]) return true;
     if (instance->turns || instance->phase >= PHASE_TERMINATING) return false;
     return instance->lists[LIST_MAIL] || instance_has(instance, TESTS_DUE) ||
@@ -78,13 +79,15 @@ static void resume(struct core *core, struct instance *instance, struct task *ta
     perform_follow(core, instance, &step, task);
 }
 
-static void take_signal(struct core *core, struct instance *instance, struct message *message) {
+void turn_take_signal(struct core *core, struct instance *instance, struct message *message) {
     static const enum step_kind kinds[] = {STEP_WAKE, STEP_TIMEOUT, STEP_RAISE, STEP_UNDO};
     struct task *task = item_find(instance, LIST_TASKS, message->ref);
-    if (task && task->wait == message->number) {
-        resume(core, instance, task, kinds[message->item.kind - MESSAGE_WAKE], message);
-    } else {
+    if (!task || task->wait != message->number) {
         item_drop(core, instance, &message->item);
+    } else if (UNLIKELY(task->mode == WAIT_TRANSACTION)) {
+        transaction_begin(core, instance, task, message);
+    } else {
+        resume(core, instance, task, kinds[message->item.kind - MESSAGE_WAKE], message);
     }
 }
 
@@ -143,7 +146,7 @@ static void take(struct core *core, struct instance *instance, struct message *m
         item_drop(core, instance, &message->item);
         ending_restart(core, instance);
         break;
-    default: take_signal(core, instance, message);
+    default: turn_take_signal(core, instance, message);
     }
 }
 
@@ -184,10 +187,11 @@ static void take_next(struct core *core, struct instance *instance) {
 void turn_take(struct core *core, struct instance *instance) {
     if (UNLIKELY(instance->phase)) ending_advance(core, instance);
     if (instance->presence != PRESENCE_LIVE || !turn_has_step(instance)) return;
-    take_next(core, instance);
+    (UNLIKELY(instance_has(instance, INSTANCE_TRANSACTING)) ? transaction_take_turn : take_next)(core,
+                                                                                                 instance);
     pressure_ease(core, instance);
     if (instance->phase) ending_advance(core, instance);
     if (!instance_is_durable(instance) || instance->presence != PRESENCE_LIVE) return;
     journal_consider(core, instance, JOURNAL_BUSY_ENTRIES);
-    if (UNLIKELY(core->options.verify_replay)) image_verify(core, instance);
+    if (UNLIKELY(core->options.verify_replay) && !EXTRA(instance, attempt)) image_verify(core, instance);
 }

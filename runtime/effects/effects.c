@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "effects/http/fetcher.h"
+#include "effects/sql/pool.h"
 
 static struct bytes keep(char **at, struct bytes bytes) {
     struct bytes kept = {*at, bytes.size};
@@ -52,24 +53,36 @@ static struct effects *effects_of(const struct outside *outside) {
 }
 
 static bool take(struct outside *outside, const struct envelope *errand) {
-    return fetcher_take(effects_of(outside)->fetcher, errand_copy(errand));
+    if (errand->kind == MESSAGE_FETCH) return fetcher_take(effects_of(outside)->fetcher, errand_copy(errand));
+    pool_take(effects_of(outside)->pool, errand_copy(errand));
+    return true;
+}
+
+static bool has_database(const struct outside *outside, struct bytes name) {
+    return config_find(effects_of(outside)->config, CONFIG_DATABASE, name);
+}
+
+static void owed(struct outside *outside, struct buffer *envelopes) {
+    pool_owed(effects_of(outside)->pool, envelopes);
 }
 
 static void attend(struct outside *outside) { fetcher_attend(effects_of(outside)->fetcher); }
 
 static void stop(struct outside *outside, bool tidy) {
-    (void)tidy;
+    pool_close(effects_of(outside)->pool, tidy);
     fetcher_close(effects_of(outside)->fetcher);
 }
 
 struct effects *effects_open(const struct effects_config *config, const struct limits *limits,
                              const struct stand_in *stand_in) {
     struct effects *effects = memory_alloc(sizeof *effects);
-    *effects = (struct effects){.outside = {.take = take, .attend = attend, .stop = stop},
-                                .config = config,
-                                .limits = *limits,
-                                .stand_in = stand_in};
+    *effects = (struct effects){
+        .outside = {.take = take, .attend = attend, .has_database = has_database, .owed = owed, .stop = stop},
+        .config = config,
+        .limits = *limits,
+        .stand_in = stand_in};
     effects->fetcher = fetcher_open(effects);
+    effects->pool = pool_open(effects);
     return effects;
 }
 

@@ -17,6 +17,7 @@ struct effects {
     struct limits limits;
     const struct stand_in *stand_in;
     struct fetcher *fetcher;
+    struct pool *pool;
 };
 
 struct effects *effects_open(const struct effects_config *config, const struct limits *limits,

@@ -33,6 +33,7 @@ static bool store_cut(struct engine *engine, struct error *error) {
         buffer_add(&transit, buffer_bytes(&worker->transit)); /* These were sent before those in inboxes. */
     }
     buffer_add(&transit, buffer_bytes(&engine->transit));
+    errands_add_owed(engine, &transit);
     struct commit commit = {engine->cut, engine_now_ms(engine), parts, engine->options.workers,
                             buffer_bytes(&transit)};
     bool needed = row_bytes || transit.size || engine->stored_transit;

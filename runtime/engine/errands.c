@@ -10,13 +10,26 @@ void errands_dispatch(struct engine *engine, struct record *record) {
     struct envelope errand;
     envelope_read(&errand, record);
     bool is_taken = outside->take(outside, &errand);
-    if (errand.kind != MESSAGE_UNMARK) ++*(is_taken ? &engine->errands : &engine->unattended);
+    if (errand_is_answered(&errand)) ++*(is_taken ? &engine->errands : &engine->unattended);
 }
 
 void errands_hand_over(struct worker *worker) {
     struct bytes errands = buffer_bytes(&worker->core.errands);
     for (struct record record; record_read(&record, &errands);) errands_dispatch(worker->engine, &record);
     buffer_recycle(&worker->core.errands);
+}
+
+void errands_add_owed(struct engine *engine, struct buffer *transit) {
+    engine->options.outside->owed(engine->options.outside, transit);
+    EACH_WORKER(worker, engine) {
+        struct bytes outputs = worker->has_errands ? buffer_bytes(&worker->outputs) : NO_BYTES;
+        for (struct record record; record_read(&record, &outputs);) {
+            struct envelope errand;
+            if (record_number(&record) != OUTPUT_ERRAND) continue;
+            envelope_read(&errand, &record);
+            if (errand.kind == MESSAGE_UNMARK) envelope_pack(transit, &errand);
+        }
+    }
 }
 
 void errands_attend(struct engine *engine) {

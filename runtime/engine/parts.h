@@ -139,6 +139,8 @@ void ticket_fail_all(struct engine *engine, const struct error *error);
 /* The record's next fields are an envelope. */
 void errands_dispatch(struct engine *engine, struct record *record);
 void errands_hand_over(struct worker *worker);
+/* The keeper's, without the lock: appends those that must outlast a crash, to be stored with the cut. */
+void errands_add_owed(struct engine *engine, struct buffer *transit);
 /* Both let go of the lock meanwhile. The second gives those in flight a moment to be answered. */
 void errands_attend(struct engine *engine);
 void errands_drain(struct engine *engine);

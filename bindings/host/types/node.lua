@@ -24,6 +24,8 @@
 ---@field limits? stemma.Limits
 ---@field http? stemma.HttpSettings
 ---@field secrets? table<string, string>
+---@field databases? table<string, string> URLs by name: `postgresql://...` or `sqlite:FILE`.
+---@field database_connections? integer For each PostgreSQL database; by default 20.
 
 ---@class stemma.HttpSettings
 ---@field allow? string[] The only hosts that calls may go to: HOST, *.DOMAIN, ADDRESS or ADDRESS/BITS.

@@ -88,6 +88,34 @@ function Self:http(request) end
 ---@return stemma.Future
 function Self:fetch(request) end
 
+---@class stemma.Transaction
+local Transaction = {}
+
+---Runs one statement, with `$1`, `$2` bound to the parameters. Raises `sql`, with `sqlstate`, or `not_found`.
+---@param database string
+---@param sql string
+---@param ... any Strings, numbers, booleans, or `stemma.null`.
+---@return integer changed How many rows.
+function Transaction:exec(database, sql, ...) end
+
+---As `exec`, but gives the rows.
+---@param database string
+---@param sql string
+---@param ... any
+---@return table<string, any>[] rows By column name. NULL is absent.
+function Transaction:query(database, sql, ...) end
+
+---@class stemma.TransactOptions
+---@field isolation? "read committed"|"repeatable read"|"serializable" By default the database's.
+---@field attempts? integer How many conflicts it takes to give up; by default 100.
+
+---Runs the function as one step with its SQL: rows, state and sends happen exactly once or not at all. It may
+---be run again after a conflict or a crash. An error rolls all back, and is raised.
+---@param fn fun(tx: stemma.Transaction): ...
+---@param options? stemma.TransactOptions
+---@return any ... What the function returns.
+function Self:transact(fn, options) end
+
 ---Waits for a query's answer. It never creates an instance.
 ---@param to stemma.Address
 ---@param name string

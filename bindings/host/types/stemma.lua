@@ -19,6 +19,7 @@
 ---@field begun? boolean Of a call's `timeout`: false if the request never ran, and never will.
 ---@field cycle? string[] Of a `deadlock`: the paths that wait for each other.
 ---@field response? stemma.Response Of an `http` error.
+---@field sqlstate? string Of an `sql` error.
 ---@field [string] any
 
 ---@class stemma.ProcessOptions

@@ -1,0 +1,30 @@
+/* One run of a transaction's function: a step that pauses for each answer. It is in memory alone, so after a
+ * restart it is run again, from its marker's record if it has committed. */
+#ifndef STEMMA_CORE_ATTEMPT_H
+#define STEMMA_CORE_ATTEMPT_H
+
+#include "core/parts.h"
+
+struct attempt {
+    struct step step; /* Its `instance` is NULL until it has begun. */
+    struct buffer answers, observed, report;
+    size_t answer_count;
+    bool again; /* It has been rolled back, for another. */
+
+    /* transaction.c's. */
+    struct message *question, *answer;
+    bool opened, in_flight, in_doubt, committed;
+};
+
+void attempt_begin(struct core *core, struct instance *instance, const struct task *task);
+/* Runs it up to its next question, which the caller frees, or to its end, and gives NULL. */
+struct message *attempt_run(struct core *core, struct attempt *attempt, struct bytes answer);
+/* Makes an ended one's step fit to be kept, with the list of its answers in `payload`. */
+void attempt_end(struct attempt *attempt, struct buffer *payload);
+
+/* Appends what the marker holds: all that is needed to run the attempt again as it went. */
+void attempt_record(const struct attempt *attempt, struct buffer *out);
+/* Runs one that has just begun from that record, up to its commit. False if it goes differently. */
+bool attempt_repeat(struct core *core, struct attempt *attempt, struct bytes record);
+
+#endif

@@ -1,0 +1,84 @@
+#include "effects/sql/runner.h"
+
+/* In virtual time nothing else keeps the tries at a database that is down apart. */
+enum { FAILED_CONNECT_NAP_US = 5000 };
+
+struct database *pool_find(const struct pool *pool, struct bytes name) {
+    struct database *database = pool->databases;
+    while (database->url && !bytes_equal(bytes_of(database->name), name)) database++;
+    return database;
+}
+
+void runner_hang_up(struct runner *runner, const struct database *database) {
+    struct line *line = runner_line(runner, database);
+    if (line->connection) line->connection->driver->close(line->connection);
+    *line = (struct line){0};
+}
+
+static bool connect_line(struct runner *runner, const struct database *database) {
+    struct line *line = runner_line(runner, database);
+    if (line->connection) return true;
+    if (!database->url)
+        return trouble_set(&runner->trouble, TROUBLE_DOWN, "08001", "the config no longer names it");
+    line->connection = database->driver->open(database->url, &runner->interrupted, &runner->trouble);
+    if (line->connection) return true;
+    runner->trouble.kind = TROUBLE_DOWN;
+    g_usleep(FAILED_CONNECT_NAP_US);
+    return false;
+}
+
+/* Runs the statement, or else the command. */
+static bool perform(struct runner *runner, const struct database *database, struct statement *statement,
+                    const char *text) {
+    struct line *line = runner_line(runner, database);
+    size_t size = statement && statement->rows ? statement->rows->size : 0;
+    runner->troubled = database;
+    for (;;) {
+        bool may_be_stale = line->connection && !line->in_transaction;
+        if (!connect_line(runner, database)) return false;
+        bool ok = statement ? database->driver->run(line->connection, statement, &runner->trouble)
+                            : database->driver->command(line->connection, text, &runner->trouble);
+        if (line->connection->broken) runner_hang_up(runner, database);
+        if (ok || line->connection || !may_be_stale || runner->interrupted) return ok;
+        if (statement && statement->rows) statement->rows->size = size;
+    }
+}
+
+bool runner_command(struct runner *runner, const struct database *database, const char *text) {
+    return perform(runner, database, NULL, text);
+}
+
+bool runner_run(struct runner *runner, const struct database *database, struct statement *statement) {
+    return perform(runner, database, statement, NULL);
+}
+
+bool runner_begin(struct runner *runner, const struct database *database, enum isolation isolation) {
+    bool ok = runner_command(runner, database, database->driver->begin[isolation]);
+    runner_line(runner, database)->in_transaction = ok;
+    if (!ok) runner->trouble.kind = TROUBLE_DOWN;
+    return ok;
+}
+
+bool runner_end(struct runner *runner, const struct database *database, const char *text) {
+    bool ok = runner_command(runner, database, text);
+    if (ok) runner_line(runner, database)->in_transaction = false;
+    return ok;
+}
+
+void runner_roll_back(struct runner *runner, const struct database *database) {
+    struct line *line = runner_line(runner, database);
+    struct trouble unused;
+    if (line->in_transaction && !database->driver->command(line->connection, "rollback", &unused))
+        runner_hang_up(runner, database);
+    line->in_transaction = false;
+}
+
+bool runner_query(struct runner *runner, const struct database *database, const char *text,
+                  struct bytes parameter, struct buffer *packed, struct tree *rows) {
+    msgpack_object value = tree_of_text(parameter);
+    struct statement statement = {
+        .text = text, .parameters = &value, .parameter_count = 1, .rows = packed, .most_bytes = SIZE_MAX};
+    bool ok = runner_run(runner, database, &statement);
+    tree_parse(rows, ok ? buffer_bytes(packed) : BYTES("\x90"), LIMITS_MAX_LEVELS, &(struct error){0});
+    return ok;
+}

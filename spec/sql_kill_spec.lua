@@ -1,0 +1,124 @@
+local postgresql = require "spec.support.postgresql"
+local server = require "spec.support.server"
+local shell = require "spec.support.shell"
+local socket = require "socket"
+
+-- What Stemma sends at each stage, as a pattern.
+local STAGES = {
+  { "the last statement", "credit%-" },
+  { "the marker", "^B.*" .. ("%x"):rep(32) },
+  { "the first phase", "prepare transaction", two_phases = true },
+  { "the commit", "^Q....commit%z" },
+  { "the second phase", "commit prepared", two_phases = true },
+  { "the marker's removal", "where key in" },
+}
+
+describe("a transaction across kill -9 #slow", function()
+  local pg, proxy, orders, bank, to, last_id
+
+  local function order(line, answer)
+    if line then orders:send(line .. "\n") end
+    assert.are.equal(answer, (orders:receive()))
+  end
+
+  lazy_setup(function()
+    pg = postgresql.start()
+    proxy = shell.start { "lua5.4", "spec/fixtures/sql_proxy.lua", pg.port }
+    local port, desk = proxy:line():match("(%d+) (%d+)")
+    proxy.port, orders = tonumber(port), assert(socket.connect("127.0.0.1", desk))
+    orders:settimeout(30)
+  end)
+  lazy_teardown(function()
+    local _ <close> = pg
+    local _ <close> = proxy
+  end)
+  after_each(function() local _ <close> = bank end)
+
+  local function open_bank(database, port)
+    to, last_id = database, 0
+    pg:sql("one", "drop table if exists debits; create table debits (id int, stamp serial)")
+    pg:sql(to, "drop table if exists credits; create table credits (id int, note text)")
+    bank = server.start {
+      path = "spec/fixtures/teller.lua", "--database", "one=" .. pg:url("one", port), "--database", to .. "=" .. pg:url(to, port),
+    }
+  end
+
+  local function send_move(client, teller, id) client:send("/teller:" .. teller, "move", { id = id, to = to }) end
+
+  -- Even ids have committed once, with the letter of the very attempt that did, and odd ones have left nothing.
+  local function check_books(tellers)
+    local client, moved, ids = bank:client(), 0, {}
+    for teller = 1, tellers do
+      assert.are.equal("refused", select(2, pcall(client.call, client, "/teller:" .. teller, "move", { id = -1, to = to })).code)
+      moved = moved + client:query("/teller:" .. teller, "moved")
+    end
+    for id = 2, last_id, 2 do ids[#ids + 1] = id end
+    local letters = client:inspect("/letters").state
+    table.sort(letters, function(a, b) return tonumber(a:match("%d+")) < tonumber(b:match("%d+")) end)
+    assert.are.equal(#ids, moved)
+    assert.are.equal(table.concat(letters, "\n"), pg:sql("one", "select * from debits order by id"))
+    assert.are.equal(table.concat(ids, "\n"), pg:sql(to, "select id from credits order by id"))
+    server.eventually(function()
+      return pg:sql("one", "select (select count(*) from pg_prepared_xacts) + count(*) from stemma_markers") == "0"
+    end)
+  end
+
+  local function kill_stemma()
+    bank.job:kill()
+    order("drop", "done")
+    bank:start()
+  end
+
+  local function kill_postgresql()
+    pg:kill()
+    order("drop", "done")
+    pg:start()
+  end
+
+  -- The packet arrives only once the new node has begun to ask what became of it.
+  local function kill_stemma_and_pass_late()
+    bank:restart()
+    socket.sleep(0.15)
+    order("pass", "done")
+  end
+
+  for _, database in ipairs { "one", "two" } do
+    local setting = database == "one" and "with one database" or "with two databases"
+    for name, plan in pairs {
+      ["of Stemma"] = { kill_stemma, "before", "after" },
+      ["of Stemma, whose last words arrive late,"] = { kill_stemma_and_pass_late, "before" },
+      ["of PostgreSQL"] = { kill_postgresql, "before", "after" },
+    } do
+      it(("%s at each stage, %s, leaves one letter for each transfer"):format(name, setting), function()
+        open_bank(database, proxy.port)
+        for _, stage in ipairs(STAGES) do
+          for i = 2, (database == "two" or not stage.two_phases) and #plan or 0 do
+            order(plan[i] .. " " .. stage[2], "armed")
+            last_id = last_id + 2
+            send_move(bank:client(), 1, last_id)
+            order(nil, "halted")
+            plan[1]()
+            check_books(1)
+          end
+        end
+      end)
+    end
+
+    it(("of either under load, %s, leaves one letter for each transfer"):format(setting), function()
+      open_bank(database)
+      for round = 1, 6 do
+        local client = bank:client()
+        for teller = 1, 16 do client:suspend(client:start(("/teller:%d"):format(round * 16 - 16 + teller))) end
+        for _ = 1, 160 do
+          last_id = last_id + 1
+          send_move(client, round * 16 - last_id // 2 % 16, last_id)
+        end
+        for teller = 1, 16 do client:resume("/teller:" .. round * 16 - 16 + teller) end
+        if round % 2 == 0 then pg:kill() end
+        if round % 4 ~= 0 then bank:restart() end
+        if round % 2 == 0 then pg:start() end
+      end
+      check_books(96)
+    end)
+  end
+end)
