@@ -158,7 +158,8 @@ end)
 modes.describe("a request that its receiver's ending holds up", function(deploy)
   local SOURCE = [[
     function main:run(how)
-      if how == "own" then self:call(self.path, "reserve", nil, { undo = function() note(self, "released") end }) end
+      local options = { timeout = how == "timed" and 5 or nil, undo = function() note(self, "released") end }
+      if how == "own" or how == "timed" then self:call(self.path, "reserve", nil, options) end
       self:await(self:spawn("child:c", how))
     end
     function main.on:reserve() self:wait(function() return false end) end
@@ -171,7 +172,9 @@ modes.describe("a request that its receiver's ending holds up", function(deploy)
     end
   ]]
 
-  for how, notes in pairs { own = {}, undo = { "undone" }, shield = { "deadlock" }, missing = { "ended" } } do
+  local NOTES = { own = {}, timed = {}, undo = { "undone" }, shield = { "deadlock" }, missing = { "ended" } }
+
+  for how, notes in pairs(NOTES) do
     it("does not keep that ending from its end: " .. how, function()
       local node = deploy(SOURCE)
       node:cancel(node:start("/main", how))

@@ -27,7 +27,8 @@ static void hold_back(struct core *core, struct instance *parent, struct message
     const struct task *task = sending_task(parent, message);
     bool own_turn = task ? task_has(task, TASK_HOLDS_TURN) : false;
     own_turn |= message->from == parent->place && parent->turns == 0;
-    if (own_turn && !message_has(gate, MESSAGE_NESTED)) nest_hook(core, parent, gate);
+    /* In a backoff the sender is no more, and no code may run. */
+    if (own_turn && !parent->phase && !message_has(gate, MESSAGE_NESTED)) nest_hook(core, parent, gate);
     gate->number++;
     item_touch(core, parent, &gate->item);
     item_add(core, parent, LIST_GATED, &message->item);

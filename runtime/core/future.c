@@ -106,6 +106,7 @@ void future_take(struct core *core, struct instance *instance, struct message *r
     if (!perform_resume(core, instance, &step, resumes ? task : NULL)) return;
     consume(core, instance, future, reply, awaited);
     if (awaited) task->awaited--;
+    if (UNLIKELY(waits_on)) probe_reconsider(core, instance, task); /* Its timeout has passed. */
     if (UNLIKELY(shared)) wake_sharers(core, instance);
     if (resumes) {
         perform_follow(core, instance, &step, task);

@@ -251,6 +251,8 @@ bool probe_patrol(struct core *core, bool idle, uint64_t changes);
 void probe_suspect(struct core *core, struct instance *instance);
 /* Has its waits looked into again. */
 void probe_doubt(struct core *core, struct instance *instance);
+/* The same for a wait that could not be in a cycle when it began, and now can. */
+void probe_reconsider(struct core *core, struct instance *instance, struct task *task);
 void probe_acquit(struct core *core, struct instance *instance);
 /* For a request that has begun, and cannot be answered until its ending instance has come further. */
 void probe_put_off(struct core *core, struct instance *instance, const struct message *request);

@@ -17,6 +17,11 @@ void probe_doubt(struct core *core, struct instance *instance) {
     if (instance->ledger && !instance->ledger->stored_suspect) ledger_note(core, instance);
 }
 
+void probe_reconsider(struct core *core, struct instance *instance, struct task *task) {
+    task_change(core, instance, task, (task->item.flags | TASK_OUTWARD) & ~TASK_REPORTED, task->mode);
+    probe_doubt(core, instance);
+}
+
 void probe_acquit(struct core *core, struct instance *instance) {
     struct instance **suspects = instances_of(&core->suspects),
                     *last = suspects[instances_count(&core->suspects) - 1];
