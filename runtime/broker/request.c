@@ -6,7 +6,7 @@
 
 /* The first two fields are all that a script's send has; see step_send. */
 void broker_pack_request(struct buffer *out, const struct broker_request *request) {
-    pack_array(out, 15);
+    pack_array(out, 16);
     pack_blob(out, request->headers);
     pack_int64(out, request->ttl_ms);
     pack_string(out, request->selector);
@@ -22,6 +22,7 @@ void broker_pack_request(struct buffer *out, const struct broker_request *reques
     pack_string(out, request->xid);
     pack_string(out, request->tx.size ? request->path : NO_BYTES);
     pack_string(out, request->prefix);
+    pack_blob(out, request->original);
 }
 
 void broker_read_request(struct bytes packed, struct broker_request *request) {
@@ -43,6 +44,7 @@ void broker_read_request(struct bytes packed, struct broker_request *request) {
     request->xid = record_bytes(&record);
     request->path = record_bytes(&record);
     request->prefix = record_bytes(&record);
+    request->original = record_bytes(&record);
 }
 
 static enum ask_kind kind_of(const struct broker_request *request) {
@@ -69,7 +71,7 @@ void broker_make_ask(const struct broker_request *request, struct buffer *room, 
 }
 
 void broker_pack_delivery(struct buffer *out, const struct broker_delivery *delivery) {
-    pack_array(out, 9);
+    pack_array(out, 10);
     pack_uint64(out, delivery->receipt.id);
     pack_uint64(out, delivery->receipt.life);
     pack_uint32(out, delivery->receipt.attempt);
@@ -79,6 +81,7 @@ void broker_pack_delivery(struct buffer *out, const struct broker_delivery *deli
     pack_int64(out, delivery->sent_ms);
     pack_int64(out, delivery->expire_ms);
     pack_flag(out, delivery->asks);
+    pack_blob(out, delivery->original);
 }
 
 bool broker_read_delivery(struct bytes *answer, struct broker_delivery *delivery) {
@@ -93,5 +96,6 @@ bool broker_read_delivery(struct bytes *answer, struct broker_delivery *delivery
     delivery->sent_ms = (int64_t)record_number(&record);
     delivery->expire_ms = (int64_t)record_number(&record);
     delivery->asks = record_number(&record);
+    delivery->original = record_bytes(&record);
     return true;
 }

@@ -17,6 +17,8 @@
 #include "engine/engine.h"
 
 #define BROKER_DEAD_LETTERS "/queue:dead"
+/* Begins the id of a connection's own queue. Use never makes one, and it does not outlast a restart. */
+#define BROKER_OWNED "~"
 /* Before a transaction's id, and before an escaped xid. */
 #define BROKER_TRANSACTION_PATH "/_transaction:"
 #define BROKER_PREPARED_PATH "/_prepared:"
@@ -72,7 +74,8 @@ struct broker_request {
     /* One packed value, which consumers get byte for byte. So a body that is opaque can be a `bin`, which
      * Lua reads as a string, and which a connection can tell from a value that happens to be a string. */
     struct bytes payload;
-    struct bytes headers; /* A packed map, from text to text, numbers and booleans. */
+    struct bytes headers;  /* A packed map, from text to text, numbers and booleans. */
+    struct bytes original; /* The text that the payload was read from. Only deliveries show it. */
     struct bytes selector, tx, xid;
     struct bytes prefix; /* Of the token. A transaction is only for tokens that cover its beginner's. */
     uint64_t consumer;   /* Any number but 0 that no other connection or subscription of this run has. */
@@ -88,8 +91,9 @@ void broker_make_ask(const struct broker_request *request, struct buffer *room, 
 struct broker_delivery {
     struct broker_receipt receipt;
     struct bytes name, payload, headers; /* No bytes stand for nil, and for no headers. */
-    int64_t sent_ms, expire_ms;          /* The second is NEVER_MS without a ttl. */
-    bool asks;                           /* A caller waits for the reply. */
+    struct bytes original;
+    int64_t sent_ms, expire_ms; /* The second is NEVER_MS without a ttl. */
+    bool asks;                  /* A caller waits for the reply. */
 };
 /* Takes one off the front of an answer, which it then points into. False at the end. */
 bool broker_read_delivery(struct bytes *answer, struct broker_delivery *delivery);
