@@ -49,10 +49,10 @@ static int take_root(struct argument *argument, const struct arguments *argument
                      BYTES_ARGS(argument->text));
 }
 
-static int check_message_name(const struct argument *argument, struct error *error) {
-    struct bytes name = argument->text;
+int arguments_check_name(struct bytes name, struct error *error) {
+    msgpack_object given = tree_of_text(name);
     if (name.size == 0 || name.size > LIMITS_NAME_BYTES)
-        return check_refuse(argument->object, "a name of 1 to 255 bytes", error);
+        return check_refuse(&given, "a name of 1 to 255 bytes", error);
     if (name.data[0] != '_') return 0;
     return error_set(error, STEMMA_REFUSED, "%.*s begins with \"_\", so it is not for outside clients",
                      BYTES_ARGS(name));
@@ -126,7 +126,7 @@ static int take(struct argument *argument, const struct parameter *parameter, st
     case ARG_SUBTREE: return take_path(argument, argument->text, limits, error);
     case ARG_ROOT: return take_root(argument, arguments, node, error);
     case ARG_PROCESS: return path_check_name(argument->text, error);
-    case ARG_NAME: return check_message_name(argument, error);
+    case ARG_NAME: return arguments_check_name(argument->text, error);
     case ARG_VALUE: return take_value(argument, limits, error);
     case ARG_FILES: return check_files(argument, arguments->caller, error);
     case ARG_INTEGER:

@@ -9,6 +9,8 @@
 int arguments_read(struct arguments *arguments, struct node *node, const struct operation *operation,
                    const struct caller *caller, struct bytes packed, struct error *error);
 void arguments_free(struct arguments *arguments, const struct operation *operation);
+/* A message's name, from an outside client. */
+int arguments_check_name(struct bytes name, struct error *error);
 
 /* The status bits of every instance and record. */
 enum { ARGUMENTS_ALL_STATUSES = (1 << (STATUS_LOST + 1)) - 1 };

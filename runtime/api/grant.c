@@ -12,10 +12,14 @@ static bool takes_path(const struct operation *operation) {
     return false;
 }
 
+int grant_check_role(const struct grant *grant, enum role role, struct error *error) {
+    if (!grant || grant->role >= role) return 0;
+    return error_set(error, STEMMA_REFUSED, "it needs the role %s, and this token has the role %s",
+                     grant_role_names[role], grant_role_names[grant->role]);
+}
+
 int grant_check_operation(const struct grant *grant, const struct operation *operation, struct error *error) {
-    if (grant && grant->role < operation->role)
-        return error_set(error, STEMMA_REFUSED, "it needs the role %s, and this token has the role %s",
-                         grant_role_names[operation->role], grant_role_names[grant->role]);
+    if (grant_check_role(grant, operation->role, error)) return (int)error->code;
     if (!grant_is_narrow(grant) || takes_path(operation)) return 0;
     return error_set(error, STEMMA_REFUSED, "it concerns the whole server, and this token is only for %.*s",
                      BYTES_ARGS(grant->prefix));
@@ -28,7 +32,11 @@ bool grant_covers(const struct grant *grant, struct bytes path) {
 int grant_confine(const struct grant *grant, struct arguments *arguments, struct error *error) {
     struct bytes *path = &arguments->path.text;
     if (grant_is_narrow(grant) && path->size == 0) *path = grant->prefix;
-    if (grant_covers(grant, *path)) return 0;
+    return grant_check_path(grant, *path, error);
+}
+
+int grant_check_path(const struct grant *grant, struct bytes path, struct error *error) {
+    if (grant_covers(grant, path)) return 0;
     return error_set(error, STEMMA_REFUSED, "this token is only for %.*s and what is below it",
                      BYTES_ARGS(grant->prefix));
 }

@@ -21,6 +21,10 @@ int grant_check_operation(const struct grant *grant, const struct operation *ope
 /* Afterwards. Where the arguments mean everything, they come to mean the prefix. */
 int grant_confine(const struct grant *grant, struct arguments *arguments, struct error *error);
 
+/* The two parts of that, for what is no operation. */
+int grant_check_role(const struct grant *grant, enum role role, struct error *error);
+int grant_check_path(const struct grant *grant, struct bytes path, struct error *error);
+
 /* Whether `path` is within the prefix. */
 bool grant_covers(const struct grant *grant, struct bytes path);
 /* Appends one of our own answers, with "(hidden)" for each path that it names outside the prefix. Users'

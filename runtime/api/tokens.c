@@ -1,6 +1,7 @@
 #include "api/tokens.h"
 
 #include <glib.h>
+#include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
@@ -115,7 +116,10 @@ static const struct token *look_up(struct tokens *tokens, const struct digest *d
     return token;
 }
 
-const struct grant *tokens_find(struct tokens *tokens, struct bytes secret) {
+const struct grant *tokens_admit(struct tokens *tokens, struct bytes root, struct bytes secret) {
+    static const struct grant every_right = {"root", ROLE_ADMIN, {"", 0}};
+    if (secret.size == root.size && CRYPTO_memcmp(secret.data, root.data, root.size) == 0)
+        return &every_right;
     struct digest digest = digest_of(secret);
     bool revoked;
     const struct token *token = look_up(tokens, &digest, &revoked);

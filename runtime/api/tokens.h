@@ -14,8 +14,8 @@ struct token_secret {
 int tokens_open(struct store *store, struct tokens **opened, struct error *error);
 void tokens_close(struct tokens *tokens);
 
-/* NULL if there is no such token, or it is revoked. */
-const struct grant *tokens_find(struct tokens *tokens, struct bytes secret);
+/* NULL if there is no such token, or it is revoked. `root` is the server's own, which has every right. */
+const struct grant *tokens_admit(struct tokens *tokens, struct bytes root, struct bytes secret);
 int tokens_random_secret(struct token_secret *secret, struct error *error);
 
 #endif

@@ -1,6 +1,5 @@
 /* Reads a request, refusing as early as it can, and sends the reply. */
 #include <glib.h>
-#include <openssl/crypto.h>
 
 #include "api/http/parts.h"
 #include "api/tokens.h"
@@ -61,12 +60,10 @@ static struct bytes bearer_of(struct bytes header) {
 }
 
 static bool authenticate(struct connection *connection, const struct head *head) {
-    static const struct grant every_right = {"root", ROLE_ADMIN, {"", 0}};
     static const char *const challenge[] = {MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer", NULL};
     struct server *server = connection->server;
-    struct bytes secret = bearer_of(head->authorization), root = server->options.token;
-    bool is_root = secret.size == root.size && CRYPTO_memcmp(secret.data, root.data, root.size) == 0;
-    const struct grant *grant = is_root ? &every_right : tokens_find(server->node->tokens, secret);
+    struct bytes secret = bearer_of(head->authorization);
+    const struct grant *grant = tokens_admit(server->node->tokens, server->options.token, secret);
     connection->request.caller = (struct caller){.grant = grant, .secret = secret, .key = head->key};
     connection->known = grant != NULL;
     if (grant) return true;
