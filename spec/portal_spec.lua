@@ -3,6 +3,7 @@ local browser = require "spec.support.browser"
 local files = require "spec.support.files"
 local server = require "spec.support.server"
 local stemma = require "stemma"
+local web = require "spec.support.web"
 
 local KEYS = browser.KEYS
 local SOURCE = files.read("spec/fixtures/portal.lua")
@@ -72,6 +73,25 @@ describe("the portal #slow", function()
     page:visit("about:blank")
     client:close()
     assert.are.same({}, errors)
+  end)
+
+  it("shows an HTTP call with its tries, and a database that is down", function()
+    local site <close> = web.start()
+    shop.options.config = ("databases = { bank = %q }"):format("sqlite:" .. site.folder.path .. "/missing/bank.db")
+    shop:restart()
+    client = shop:client()
+    client:deploy { ["out.lua"] = [[
+      local stemma = require "stemma"
+      local payer, saver = stemma.process("payer"), stemma.process("saver")
+      function payer:run(url) self:http { url = url, retry = { backoff = "1h" } } end
+      function saver:run() self:transact(function(tx) tx:exec("bank", "select 1") end) end ]] }
+    client:start("/payer", site.url .. "/pay?do=503")
+    client:start("/saver")
+    enter("instance/payer")
+    page:sees(".why", "the call GET " .. site.url .. "/pay, try 2")
+    page:sees(".timeline li", "try 1: 503, again in 3600.0 s")
+    go("instance/saver")
+    page:sees(".why h2", 'database "bank": unable to open database file')
   end)
 
   it("leads from the overview to a stalled instance, upgrades it, and shows it complete", function()

@@ -1,3 +1,4 @@
+local files = require "spec.support.files"
 local postgresql = require "spec.support.postgresql"
 local server = require "spec.support.server"
 local shell = require "spec.support.shell"
@@ -82,6 +83,20 @@ describe("a transaction across kill -9 #slow", function()
     order("pass", "done")
   end
 
+  it("makes `terminate` wait for a commit that is on its way, and keeps the handler's reply with it", function()
+    open_bank("one", proxy.port)
+    order("after " .. STAGES[4][2], "armed")
+    local call <close> = bank:connect()
+    local terminate <close> = bank:connect()
+    call:send("POST /v1/call/teller:1/move", { id = 2, to = to })
+    order(nil, "halted")
+    terminate:send("POST /v1/terminate/teller:1")
+    socket.sleep(0.1)
+    order("drop", "done")
+    assert.are.same({ 200, 1 }, { terminate:read().status, call:read().value })
+    assert.are.same({ "2|1" }, bank:client():inspect("/letters").state)
+  end)
+
   for _, database in ipairs { "one", "two" } do
     local setting = database == "one" and "with one database" or "with two databases"
     for name, plan in pairs {
@@ -121,4 +136,26 @@ describe("a transaction across kill -9 #slow", function()
       check_books(96)
     end)
   end
+end)
+
+describe("a transaction on SQLite across kill -9 #slow", function()
+  it("leaves one letter for each transfer", function()
+    local folder <close> = files.scratch()
+    local function sql(text) return shell.run { "sqlite3", "-cmd", ".timeout 9000", folder.path .. "/bank.db", text }.out end
+    sql "create table debits (id int, stamp int default (random())); create table credits (id int, note text)"
+    local bank <close> = server.start { path = "spec/fixtures/teller.lua", "--database", "one=sqlite:" .. folder.path .. "/bank.db" }
+    for round = 0, 9 do
+      local client = bank:client()
+      for id = round * 30 + 1, round * 30 + 30 do client:send("/teller:" .. id // 2 % 4, "move", { id = id, to = "one" }) end
+      bank:restart()
+    end
+    local client = bank:client()
+    local letters = server.eventually(function()
+      local found, inspected = pcall(client.inspect, client, "/letters")
+      return found and #inspected.state >= 150 and inspected.state
+    end)
+    table.sort(letters)
+    assert.are.equal(table.concat(letters, "\n") .. "\n", sql "select id || '|' || stamp from debits order by 1")
+    assert.are.equal("150|150|0\n", sql "select count(*), count(distinct id), sum(id % 2) from credits")
+  end)
 end)

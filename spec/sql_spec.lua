@@ -275,6 +275,10 @@ describe("a transaction", function()
         end)
       end
       function main.on:peek() return self:query("/job", "phase") end
+      function job.when:summary(summary)
+        summary.counts[self.state.phase] = 1
+        return summary
+      end
       function job.on:poke() self.state.poked = true end
       function job.query:phase() return self.state.phase end ]], pg:url("one"), { virtual_time = false, workers = 2 })
     node:start("/job")
@@ -282,6 +286,7 @@ describe("a transaction", function()
     node:send("/job", "poke")
     assert.are.equal("timeout", error_of(node.call, node, "/main", "peek", nil, { timeout = "50ms" }).code)
     assert.are.same({ phase = "before" }, node:inspect("/job").state)
+    assert.are.same({ before = 1 }, server.eventually(function() return next(node:summary().counts) and node:summary().counts end))
     assert.are.equal("database", node:why("/job").cause.kind)
     node:cancel("/job")
     assert.are.equal("cancelled", error_of(node.result, node, "/job").code)

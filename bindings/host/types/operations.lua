@@ -70,7 +70,7 @@
 ---@class stemma.Step
 ---@field step integer
 ---@field time number
----@field kind "init"|"run"|"message"|"hook"|"reply"|"wake"|"timeout"|"cancel"|"undo"
+---@field kind "init"|"run"|"message"|"hook"|"reply"|"wake"|"timeout"|"cancel"|"undo"|"upgraded"|"http"|"transaction"
 ---@field outcome "returned"|"waiting"|"failed"|"undone"|"noted"
 ---@field name? string
 ---@field sender? string

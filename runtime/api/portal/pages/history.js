@@ -6,8 +6,12 @@ import { empty, errorBox, pathLinkFrom } from "../widgets.js";
 
 const STEPS = 100;
 
-const KINDS = { wake: "woke", timeout: "timed out", cancel: "cancelled" };
+const KINDS = { wake: "woke", timeout: "timed out", cancel: "cancelled", http: "tried" };
 const TONES = { failed: "stalled", undone: "stalled", waiting: "waiting", returned: "running" };
+
+function tryLine({ try: number, status, error, retry_in: pause }) {
+  return h("p", `try ${number}: ${status ?? clip(error)}`, pause !== undefined && `, again in ${pause} s`);
+}
 
 function stepView(path, step, memory) {
   const error = step.failure ?? step.error;
@@ -28,7 +32,7 @@ function stepView(path, step, memory) {
         `${step.outcome} · #${step.step} · ${clock(step.time)}`,
       ),
     ),
-    valueLine(step.payload, step.step, memory),
+    step.kind === "http" ? tryLine(step.payload) : valueLine(step.payload, step.step, memory),
     error && errorBox(error, undefined, path),
   );
 }

@@ -16,8 +16,19 @@ const PHRASES = {
   ending: "waits for the instance to end",
 };
 
+function outsideWait(wait) {
+  const isHttp = wait.kind === "http";
+  return [
+    isHttp ? "the call " : "the database ",
+    h("strong", clip(wait.name)),
+    isHttp && wait.try && [`, try ${wait.try}`, wait.until && [" ", moment(wait.until)]],
+    isHttp && wait.trouble && `, after: ${clip(wait.trouble)}`,
+  ];
+}
+
 function awaited(from, wait) {
   if (typeof wait === "string") return pathLinkFrom(from, wait);
+  if (!wait.path) return outsideWait(wait);
   const relation = { call: " to ", conversation: " with " }[wait.kind] ?? " of ";
   return [
     `the ${wait.kind}`,

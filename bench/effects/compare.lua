@@ -1,0 +1,62 @@
+-- Each rate is the median of three runs, which take turns with the other side's. Both stores sync to disk.
+local files = require "spec.support.files"
+local postgresql = require "spec.support.postgresql"
+local server = require "spec.support.server"
+local shell = require "spec.support.shell"
+local stemma = require "stemma"
+
+local SECONDS, ACCOUNTS = assert(math.tointeger(arg[1]), "SECONDS must be a whole number"), 100000
+
+local function rate_of(words, pattern)
+  local done = shell.run(words)
+  return (assert(done.status == 0 and tonumber(done.out:match(pattern)), done.out .. done.err))
+end
+
+local function stemma_rate(input, ...)
+  local folder <close> = files.scratch()
+  input.seconds = SECONDS
+  return rate_of({ shell.STEMMA, "run", "bench/effects/load.lua", "main", stemma.json.encode(input), "--data", folder.path, ... }, ".*")
+end
+
+local function compare(title, ours, theirs)
+  local own, other = {}, {}
+  for i = 1, 3 do own[i], other[i] = ours(), theirs() end
+  table.sort(own)
+  table.sort(other)
+  print(("%-42s %7.0f/s against %7.0f/s: %.2f"):format(title, own[2], other[2], own[2] / other[2]))
+end
+
+local function compare_sql()
+  local pg <close> = postgresql.start(true)
+  pg:sql("one", "create table accounts (id int primary key, balance bigint)")
+  pg:sql("one", ("insert into accounts select generate_series(1, %d), 1000000; analyze"):format(ACCOUNTS))
+  local script = pg.folder:write("move.sql", [[
+    \set from random(1, :accounts)
+    \set to random(1, :accounts)
+    begin;
+    update accounts set balance = balance - 1 where id = :from and balance >= 1;
+    update accounts set balance = balance + 1 where id = :to;
+    commit;]])
+  for _, protocol in ipairs { "simple", "prepared" } do
+    compare("transact, and pgbench -M " .. protocol, function()
+      return stemma_rate({ deed = "transact", accounts = ACCOUNTS }, "--database", "bank=" .. pg:url("one"))
+    end, function()
+      return rate_of({
+        "pgbench", "-n", "-c64", "-j2", "-T", SECONDS, "-M", protocol, "-D", "accounts=" .. ACCOUNTS, "-f", script, pg:url("one"),
+      }, "tps = ([%d.]+)")
+    end)
+  end
+end
+
+local function compare_http(title, url)
+  compare("http, and wrk, on " .. title, function() return stemma_rate { deed = "http", url = url } end,
+    function() return rate_of({ "wrk", "-t1", "-c64", "-d", SECONDS, url }, "Requests/sec:%s*([%d.]+)") end)
+end
+
+compare_sql()
+do
+  local small <close> = shell.start { "lua5.4", "spec/fixtures/web_server.lua" }
+  compare_http("a small server in Lua", "http://127.0.0.1:" .. small:line() .. "/")
+end
+local quick <close> = server.start()
+compare_http("a server in C", quick.url .. "/healthz")
