@@ -130,6 +130,30 @@ modes.describe("self:undo", function(deploy)
     assert.are.same({ { "kept", "kept" }, { "kept", "kept" } }, node:notes())
   end)
 
+  for _, change in ipairs {
+    "mine.list[1].n = 2", "mine.list[1].n = 1.0", "mine.list[2] = 1", "count()", "step()", "future = nil",
+    "setmetatable(mine, { __index = { more = 1 } })", "self.state.mine = mine mine.list[1].n = 2", "reply.n = 2",
+  } do
+    it("hides from a handler's undo what its failed step did by " .. change, function()
+      local node = deploy(([[
+        function main.on:act()
+          local mine, counted, future = { list = { { n = 1 } } }, 0, self:spawn("nap", { sleep = 0, value = { n = 1 } })
+          local function count() counted = counted + 1 return counted end
+          local step = %s
+          self:undo(function()
+            note(self, { math.type(mine.list[1].n), mine, mine.more or 0, count(), step and step() or 1, self:await(future) })
+          end)
+          local reply = self:await(future)
+          self:sleep(1)
+          %s
+          error { code = "no" }
+        end
+      ]]):format(change == "step()" and "coroutine.wrap(function() coroutine.yield(1) return 2 end)" or "nil", change))
+      assert.are.equal("no", node:error_of("call", node:start("/main"), "act").code)
+      assert.are.same({ { "integer", { list = { { n = 1 } } }, 0, 1, 1, { n = 1 } } }, node:notes())
+    end)
+  end
+
   it("ignores an undo that an undo registers", function()
     local node = deploy [[
       function main:run()
@@ -314,5 +338,22 @@ modes.describe("the option undo", function(deploy)
     ]]
     assert.are.equal("no", node:error_of("call", node:start("/main"), "act").code)
     assert.are.same({}, node:notes())
+  end)
+end)
+
+modes.describe_once("handlers that fail with undos, beside a long run", function(deploy)
+  it("do not each replay the history, which would never end", function()
+    local node = deploy [[
+      function main:run()
+        for _ = 1, 20000 do pcall(self.call, self, self.path, "try", { amount = 1 }) end
+        return self.state.undone
+      end
+      function main.on:try(order)
+        self:undo(function() self.state.undone = (self.state.undone or 0) + order.amount end)
+        self:sleep(0)
+        error { code = "no" }
+      end
+    ]]
+    assert.are.equal(20000, node:main())
   end)
 end)

@@ -55,6 +55,9 @@ void fiber_locate(struct machine *machine, const struct fiber *fiber, struct buf
 /* Takes the value off the top. */
 void fiber_add_undo(lua_State *L, struct fiber *fiber);
 
+/* fiber_locals.c: a digest of all that the undos of the step's fiber can reach; 0 if that is too much. */
+uint64_t fiber_digest_locals(struct machine *machine, const struct step *step);
+
 /* failure.c: errors on their way out of a script, and into one. */
 int failure_note_traceback(lua_State *L);
 /* Appends the error on top, with its message and source, and gives whether it is a failure and no bug. */

@@ -95,7 +95,8 @@ bool deliver_withdraw_from(struct core *core, struct instance *instance, enum li
         bool begun = list == LIST_KEPT || message_has(request, MESSAGE_CUT_SHORT);
         deliver_give_up(core, instance, request, (enum error_code)withdrawal->number,
                         message_payload(withdrawal), begun);
-        if (!begun) item_drop(core, instance, &request->item);
+        /* Requests mostly time out in order, so the next search should not have to pass this one. */
+        (begun ? item_touch : item_drop)(core, instance, &request->item);
         pressure_ease(core, instance);
         return true;
     }

@@ -203,7 +203,7 @@ static void finish(struct core *core, struct instance *instance, struct step *st
     if (task && task->cause && was_cancelled && !ok) task->cause->item.flags |= MESSAGE_CUT_SHORT;
     if (step->in.flags & ENTRY_SURVIVES) {
         fail_with_undos(core, instance, task, value);
-        if (has_raised(step) && step->durable)
+        if (has_raised(step) && step->durable && !step->locals_intact)
             mind_sleep(core, instance); /* The undos see the locals as kept. */
     } else {
         if (task) cause = task_drop(core, instance, task);

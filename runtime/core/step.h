@@ -90,7 +90,8 @@ struct step {
     uint64_t *hash;           /* What the step sends is folded in here, unless this is NULL. */
     uint32_t undos;           /* That its task has. */
     bool shielded;
-    bool wrote; /* To the state, as far as it can tell. */
+    bool wrote;         /* To the state, as far as it can tell. */
+    bool locals_intact; /* It has raised, but has changed nothing that its task's undos can see. */
 
     /* The core's own. */
     struct core *core;
