@@ -43,7 +43,7 @@ static int load(struct machine *machine, struct bytes process, struct bytes sour
 
 static void unload(struct machine *machine, struct program *program) {
     int *references[] = {&program->self, &program->fields, &program->init, &program->run,
-                         &program->on,   &program->query,  &program->when};
+                         &program->on,   &program->query,  &program->when, &program->handler};
     for (size_t i = 0; i < COUNT_OF(references); i++) drop_reference(machine->L, references[i]);
     free(program);
 }

@@ -33,7 +33,7 @@ void fiber_drop(struct machine *machine, struct fiber *fiber) {
     drop_reference(machine->L, &fiber->undos);
     if (UNLIKELY(fiber->draft)) draft_drop(machine, fiber);
     if (LIKELY(!fiber->busy && machine->spare_count < MOST_SPARES)) {
-        fiber->missing = fiber->undo_count = fiber->shields = 0;
+        fiber->missing = fiber->called = fiber->undo_count = fiber->shields = 0;
         fiber->sender.size = 0;
         fiber->next_spare = machine->spare_fibers;
         machine->spare_fibers = fiber;
@@ -129,10 +129,24 @@ static bool push_member(lua_State *L, int group, struct bytes name) {
     return found;
 }
 
+static bool push_handler(lua_State *L, struct program *program, struct bytes name) {
+    if (LIKELY(bytes_equal(name, (struct bytes){program->handler_name, program->handler_name_size}))) {
+        push_reference(L, program->handler);
+        return true;
+    }
+    if (!push_member(L, program->on, name)) return false;
+    lua_pushvalue(L, -1);
+    if (program->handler) lua_rawseti(L, LUA_REGISTRYINDEX, program->handler);
+    if (!program->handler) program->handler = luaL_ref(L, LUA_REGISTRYINDEX);
+    program->handler_name_size = (uint8_t)name.size;
+    memcpy(program->handler_name, name.data, name.size);
+    return true;
+}
+
 static bool push_function(lua_State *L, const struct step *step) {
-    const struct program *program = step->program;
+    struct program *program = step->program;
     switch (step->in.kind) {
-    case STEP_MESSAGE: return push_member(L, program->on, step->in.name);
+    case STEP_MESSAGE: return push_handler(L, program, step->in.name);
     case STEP_QUERY: return push_member(L, program->query, step->in.name);
     case STEP_HOOK: return push_member(L, program->when, step->in.name);
     case STEP_SUMMARY: return push_member(L, program->when, BYTES("summary"));
@@ -304,7 +318,7 @@ static void run(struct machine *machine, struct step *step) {
 
 void fiber_step(struct machine *machine, struct step *step) {
     if (step->in.kind == STEP_REPLY) {
-        if (step->mind->futures) future_settle(machine, step);
+        if (step->mind->futures && !(step->fiber && step->fiber->called == step->in.ref)) future_settle(machine, step);
         if (!(step->in.flags & ENTRY_RESUMES)) return;
     }
     machine->step = step;

@@ -9,6 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "behaviour/spares.h"
+
 /* ThreadSanitizer holds a signal back until instrumented code runs, which a loop in Lua never does. */
 #if defined(__SANITIZE_THREAD__)
 #define IDLE_HOOK_COUNT 10000
@@ -42,6 +44,8 @@ struct guard {
     _Atomic(enum verdict) verdict;
     unsigned slack;
     uint64_t serial;
+
+    struct spares spares;
 
     uint64_t timed_serial; /* The step that the next three are about. */
     int64_t first_look_ns, last_look_ns, longest_gap_ns;
@@ -86,23 +90,47 @@ static void *refuse(struct guard *guard) {
     return NULL;
 }
 
-static void *allocate(void *context, void *block, size_t old_size, size_t size) {
-    struct guard *guard = context;
-    int64_t growth = (int64_t)size - (block ? (int64_t)old_size : 0);
-    int64_t headroom = guard->headroom - growth;
-    if (growth <= 0) {
-        guard->headroom = headroom < guard->allowance ? headroom : guard->allowance;
-        if (size) return memory_resize(block, size);
-        free(block);
-        return NULL;
+static void give_back(struct guard *guard, size_t bytes) {
+    int64_t headroom = guard->headroom + (int64_t)bytes;
+    guard->headroom = headroom < guard->allowance ? headroom : guard->allowance;
+}
+
+static __attribute__((noinline)) void *reallocate(struct guard *guard, void *block, size_t old_size, size_t size) {
+    if (size <= old_size) {
+        give_back(guard, old_size - size);
+        return memory_resize(block, spare_size(size));
     }
+    int64_t growth = (int64_t)(size - old_size), headroom = guard->headroom - growth;
     if (UNLIKELY(headroom < guard->alarm)) {
         /* Part of it may be garbage, so there is some credit until the next safe point. */
         if (growth > guard->allowance || headroom < -2 * guard->allowance) return refuse(guard);
         if (!atomic_load_explicit(&guard->attention, RELAXED)) ask_attention(guard);
     }
-    block = block ? realloc(block, size) : malloc(size);
+    /* Spares of other sizes would otherwise keep their room for ever. */
+    if (size <= SPARE_LARGEST && guard->spares.bytes + size > SPARES_MOST_BYTES) spares_free(&guard->spares);
+    block = block ? realloc(block, spare_size(size)) : malloc(spare_size(size));
     if (UNLIKELY(!block)) return refuse(guard);
+    guard->headroom = headroom;
+    return block;
+}
+
+static __attribute__((noinline)) void *release(void *block) {
+    free(block);
+    return NULL;
+}
+
+/* Whatever it calls, it calls last, so that it needs no frame of its own. */
+static void *allocate(void *context, void *block, size_t old_size, size_t size) {
+    struct guard *guard = context;
+    if (size == 0) {
+        if (!block) return NULL;
+        give_back(guard, old_size);
+        return spares_keep(&guard->spares, block, old_size) ? NULL : release(block);
+    }
+    if (block) return reallocate(guard, block, old_size, size);
+    int64_t headroom = guard->headroom - (int64_t)size;
+    block = LIKELY(headroom >= guard->alarm) ? spares_take(&guard->spares, size) : NULL;
+    if (!block) return reallocate(guard, NULL, 0, size);
     guard->headroom = headroom;
     return block;
 }
@@ -291,5 +319,6 @@ struct guard *guard_open(const struct limits *limits, lua_State **L) {
 void guard_close(struct guard *guard) {
     timer_delete(guard->timer);
     lua_close(guard->L);
+ spares_free(&guard->spares);
     free(guard);
 }

@@ -14,6 +14,10 @@ struct program {
     /* The state that `fields` has at the moment, which is still that if no state has been let go since. */
     int shown;
     uint64_t shown_at;
+    /* The handler that ran last, since one usually runs many times over. */
+    int handler;
+    uint8_t handler_name_size;
+    char handler_name[LIMITS_NAME_BYTES];
 };
 
 struct fiber {
@@ -24,6 +28,7 @@ struct fiber {
     enum step_kind role; /* The kind of step that began it, or STEP_UNDO. */
     bool asked;          /* For its result. */
     int undos;           /* A reference to a list of functions, and of futures that have one. */
+    uint64_t called; /* The request that it waits for without a future. */
     uint32_t undo_count, undos_kept, shields;
     struct buffer sender; /* Once it has waited. */
     struct draft *draft;  /* While it is in a transaction's function. */
