@@ -19,6 +19,13 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${STEMMA_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed)
+# GCC clears a struct with `rep stos`, which takes longer to start than our structs take to clear.
+include(CheckCCompilerFlag)
+set(INLINE_CLEARING -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+check_c_compiler_flag(${INLINE_CLEARING} HAS_INLINE_CLEARING)
+if(HAS_INLINE_CLEARING AND CMAKE_BUILD_TYPE STREQUAL Release)
+  add_compile_options(${INLINE_CLEARING})
+endif()
 if(STEMMA_SANITIZE)
   add_compile_options(-fsanitize=${STEMMA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g)
   add_link_options(-fsanitize=${STEMMA_SANITIZE})

@@ -312,7 +312,8 @@ static void run(struct machine *machine, struct step *step) {
     }
     if (step->outcome == STEP_WAITING || fiber->undo_count) buffer_add(&fiber->sender, step->in.sender);
     if (UNLIKELY(fiber->draft)) draft_pause(machine, step);
-    step->undos = fiber->undo_count;
+    step->allocated_bytes = guard_growth_bytes(machine->guard);
+ step->undos = fiber->undo_count;
     step->shielded = fiber->shields;
 }
 

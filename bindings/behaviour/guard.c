@@ -44,6 +44,7 @@ struct guard {
     _Atomic(enum verdict) verdict;
     unsigned slack;
     uint64_t serial;
+ size_t growth_bytes;
 
     struct spares spares;
 
@@ -234,9 +235,12 @@ enum verdict guard_end(struct guard *guard) {
     /* A refused allocation may have ended the resume before any hook ran. */
     if (UNLIKELY(verdict)) judge(guard, atomic_load_explicit(&guard->running, RELAXED));
     atomic_store_explicit(&guard->running, NULL, RELAXED);
-    allow(guard, UNLIMITED);
+    guard->growth_bytes = (size_t)(guard->allowance - guard->headroom);
+ allow(guard, UNLIMITED);
     return verdict;
 }
+
+size_t guard_growth_bytes(const struct guard *guard) { return guard->growth_bytes; }
 
 const char *guard_where(const struct guard *guard) { return guard->where; }
 

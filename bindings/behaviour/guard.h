@@ -21,6 +21,8 @@ void guard_close(struct guard *guard);
  * After a verdict the resume has yielded or raised; `root` must then be dropped, and never reset. */
 void guard_begin(struct guard *guard, lua_State *root, unsigned slack);
 enum verdict guard_end(struct guard *guard);
+/* By how much the last resume has made the heap grow. */
+size_t guard_growth_bytes(const struct guard *guard);
 
 /* For C functions that a script calls. Both raise if the step is past a limit; the second first counts
  * memory that the step holds outside Lua. */

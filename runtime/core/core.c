@@ -37,6 +37,7 @@ void core_close(struct core *core) {
     rollup_free(&core->rollup);
     free(core->ready.slots);
     free(core->brood.slots);
+ free(core->paused.slots);
     for (unsigned i = 0; i < core->options.workers; i++) buffer_free(&core->outboxes[i]);
     free(core->outboxes);
     struct buffer *buffers[] = {
@@ -105,7 +106,8 @@ static struct instance *next_ready(struct core *core) {
 bool core_work(struct core *core) {
     if (UNLIKELY(heap_next_ms(&core->timers) <= core->now_ms)) timer_fire_due(core);
     core_route(core);
-    core->turns++;
+ if (UNLIKELY(core->paused.count)) cascade_unpause(core);
+ core->turns++;
     bool sweeps = core->sweeps[PACE_OWN].left || core->sweeps[PACE_RELAY].left;
     if (UNLIKELY(sweeps) && (core->turns % SWEEP_SHARE == 1 || !core->counts.ready)) {
         flow_sweep_one(core);
@@ -117,7 +119,12 @@ bool core_work(struct core *core) {
     instance->flags &= ~INSTANCE_READY;
     if (instance->presence != PRESENCE_LIVE) {
         instance_vacate(core, instance);
-    } else if (turn_has_step(instance) || (instance->phase && ending_can_advance(instance))) {
+    } else if (turn_has_step(instance)) {
+        core_ready(core, instance);
+    } else if (UNLIKELY(instance->phase) && cascade_must_pause(core, instance)) {
+        instance->flags |= INSTANCE_READY;
+        deque_push(&core->paused, instance);
+    } else if (UNLIKELY(instance->phase) && ending_can_advance(instance)) {
         core_ready(core, instance);
     }
     return true;

@@ -84,7 +84,7 @@ struct core {
     /* Instances with work. Those that one step has set going in bulk, as it spawns or cancels children, take
      * turns with the rest, the latest batch first: so a tree is gone through by depth, with little of it
      * alive at once. */
-    struct deque ready, brood;
+    struct deque ready, brood, paused;
     size_t hatched; /* Those at the back of the brood, which are of the present step. */
     unsigned turns;
     struct sweep sweeps[PACE_COUNT];

@@ -146,11 +146,11 @@ static void control(struct core *core, struct instance *instance, struct message
     } else if (kind == MESSAGE_RESUME) {
         instance_set(core, instance, INSTANCE_SUSPENDED, false);
         if (!message_has(message, MESSAGE_KEEP_STALL)) perform_unstall(core, instance);
-        ending_cascade(core, instance, kind, message->item.flags & MESSAGE_KEEP_STALL);
+        cascade_all(core, instance, kind, message->item.flags & MESSAGE_KEEP_STALL);
         core_ready(core, instance);
     } else if (!instance_is_ending(instance) || instance_has(instance, INSTANCE_RESTARTING)) {
         instance_set(core, instance, INSTANCE_SUSPENDED, true);
-        ending_cascade(core, instance, kind, 0);
+        cascade_all(core, instance, kind, 0);
     }
     post_reply(core, instance, message, MESSAGE_OK, NO_BYTES);
     message_free(&core->places, message);

@@ -9,21 +9,6 @@ static void enter(struct core *core, struct instance *instance, enum phase phase
     if (instance_has(instance, INSTANCE_TANGLED)) probe_doubt(core, instance);
 }
 
-void ending_cascade(struct core *core, struct instance *instance, enum message_kind kind, uint32_t flags) {
-    if (instance->children == 0) return;
-    EACH_ITEM(struct future, child, instance, LIST_FUTURES) {
-        if (!future_has(child, FUTURE_CHILD)) continue;
-        struct message *message = message_bare(kind);
-        message->item.flags = flags | MESSAGE_OF_CHILD;
-        post_to(core, instance, child->to, child->to_incarnation, message);
-        if ((kind != MESSAGE_CANCEL && kind != MESSAGE_TERMINATE) || future_has(child, FUTURE_DOOMED))
-            continue;
-        child->item.flags |= FUTURE_DOOMED;
-        instance_extras(instance)->doomed++;
-        item_touch(core, instance, &child->item);
-    }
-}
-
 bool ending_takes(const struct instance *instance, const struct message *message) {
     enum message_kind kind = message->item.kind;
     if (instance->phase >= PHASE_TERMINATING) return instance->phase == PHASE_BACKOFF;
@@ -66,7 +51,7 @@ static void begin(struct core *core, struct instance *instance) {
         change_status(core, instance, STATUS_ENDING);
     if (!EXTRA(instance, unwinding)) perform_unstall(core, instance); /* The step that stalled is given up. */
     /* What a shield waits for may be suspended below. */
-    if (EXTRA(instance, shields)) ending_cascade(core, instance, MESSAGE_RESUME, MESSAGE_KEEP_STALL);
+    if (EXTRA(instance, shields)) cascade_all(core, instance, MESSAGE_RESUME, MESSAGE_KEEP_STALL);
 }
 
 void ending_begin(struct core *core, struct instance *instance, enum status status, struct bytes value) {
@@ -94,7 +79,7 @@ void ending_terminate(struct core *core, struct instance *instance) {
     outcome_stop_work(core, instance);
     close_down(core, instance, PHASE_TERMINATING);
     perform_unstall(core, instance);
-    ending_cascade(core, instance, MESSAGE_TERMINATE, 0);
+    cascade_begin_ending(core, instance);
 }
 
 static bool is_untouched(const struct task *task) {
@@ -166,7 +151,8 @@ void ending_restart(struct core *core, struct instance *instance) {
 
 bool ending_can_advance(const struct instance *instance) {
     if (instance_has(instance, INSTANCE_STALLED | INSTANCE_SUSPENDED | INSTANCE_TRANSACTING)) return false;
-    switch (instance->phase) {
+    if (instance_has(instance, INSTANCE_CASCADING)) return true;
+ switch (instance->phase) {
     case PHASE_SHIELDS: return !EXTRA(instance, shields);
     case PHASE_CHILDREN: return !EXTRA(instance, doomed) && !turn_has_step(instance);
     case PHASE_TASKS:
@@ -178,7 +164,11 @@ bool ending_can_advance(const struct instance *instance) {
 
 void ending_advance(struct core *core, struct instance *instance) {
     while (instance->presence == PRESENCE_LIVE && ending_can_advance(instance)) {
-        enum phase phase = instance->phase;
+        if (instance_has(instance, INSTANCE_CASCADING)) {
+ cascade_go_on(core, instance);
+ return;
+ }
+ enum phase phase = instance->phase;
         bool bare = !instance->children && !instance->lists[LIST_TASKS] && !turn_has_step(instance);
         if (bare || phase == PHASE_TERMINATING) {
             (instance_has(instance, INSTANCE_RESTARTING) ? back_off : outcome_publish)(core, instance);
@@ -186,7 +176,7 @@ void ending_advance(struct core *core, struct instance *instance) {
         }
         enter(core, instance, phase == PHASE_UNDOS ? PHASE_SHIELDS : phase + 1);
         if (phase == PHASE_SHIELDS) freeze_tasks(core, instance);
-        if (phase == PHASE_SHIELDS) ending_cascade(core, instance, MESSAGE_CANCEL, 0);
+        if (phase == PHASE_SHIELDS) cascade_begin_ending(core, instance);
         if (phase == PHASE_CHILDREN) cancel_tasks(core, instance);
         if (phase == PHASE_TASKS) undo_run(core, instance);
     }

@@ -27,12 +27,28 @@ void future_drop(struct core *core, struct instance *instance, struct future *fu
     item_drop(core, instance, &future->item);
 }
 
+static void prepare_reply(struct core *core, struct instance *instance, struct step *step, const struct message *reply, bool resumes) {
+    perform_prepare(core, instance, step, STEP_REPLY);
+    step->in.ref = reply->ref;
+    step->in.flags = (message_has(reply, MESSAGE_OK) ? ENTRY_OK : 0) | (resumes ? ENTRY_RESUMES : 0);
+    step->in.payload = message_payload(reply);
+}
+
+/* Only in a memory-only state can a future outlast its task. No code runs, so this needs no turn. */
+static void settle_orphan(struct core *core, struct instance *instance, const struct message *reply) {
+    if (!instance->mind.futures) return;
+    struct step step;
+    prepare_reply(core, instance, &step, reply, false);
+    perform_resume(core, instance, &step, NULL);
+    if (instance_has(instance, INSTANCE_RETEST)) core_ready(core, instance);
+}
+
 void future_arrive(struct core *core, struct instance *instance, struct future *future,
                    struct message *reply) {
     const struct task *task = item_find(instance, LIST_TASKS, future->task);
     if (!message_has(reply, MESSAGE_INTERIM)) future->item.flags |= FUTURE_ARRIVED;
-    /* Only in a memory-only state can a future outlast its task. */
-    if (!task && (instance_is_durable(instance) || !future->task || instance->phase == PHASE_TERMINATING)) {
+    if (!task) {
+ if (!instance_is_durable(instance)) settle_orphan(core, instance, reply);
         future_drop(core, instance, future);
         message_free(&core->places, reply);
         return;
@@ -98,11 +114,9 @@ void future_take(struct core *core, struct instance *instance, struct message *r
     if (resumes && !turn_wake(core, instance)) return;
 
     struct step step;
-    perform_prepare(core, instance, &step, STEP_REPLY);
-    step.in.ref = reply->ref;
+    prepare_reply(core, instance, &step, reply, resumes);
     step.in.task = future->task;
-    step.in.flags = (ok ? ENTRY_OK : 0) | (resumes ? ENTRY_RESUMES : 0);
-    step.in.payload = message_payload(reply);
+    
     if (!perform_resume(core, instance, &step, resumes ? task : NULL)) return;
     consume(core, instance, future, reply, awaited);
     if (awaited) task->awaited--;

@@ -67,6 +67,8 @@ static void write_item(const struct instance *instance, const struct item *item,
     }
 }
 
+static bool may_be_owed(enum list list) { return list != LIST_TASKS && list != LIST_FUTURES && list != LIST_TIMERS && list != LIST_TALLY; }
+
 static void write_list(struct instance *instance, enum list list, bool whole, struct buffer *out) {
     struct item *from = whole ? item_first(instance, list) : NULL;
     for (struct item *item = item_last(instance, list); !whole && item && (item->marks & ITEM_CHANGED);
@@ -112,7 +114,7 @@ void image_write(struct instance *instance, bool whole, struct buffer *out) {
     }
     buffer_free(&ledger->dropped);
     for (enum list list = 0; list < (instance->extras ? LIST_COUNT : LIST_COMMON); list++)
-        if (instance_list(instance, list)) write_list(instance, list, whole, out);
+        if (instance_list(instance, list) && (instance_is_durable(instance) || may_be_owed(list))) write_list(instance, list, whole, out);
     write_history(ledger, whole, out);
 }
 

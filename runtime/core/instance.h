@@ -47,15 +47,16 @@ enum instance_flag {
     INSTANCE_TOLD_UNIT = 1 << 12,
     INSTANCE_TOLD = 7 << 12,  /* The status that it last sent up, plus one, if that was all that it sent. */
     INSTANCE_STALE = 1 << 15, /* Its roll-up has changed since. Like INSTANCE_SUSPECT, only in its row. */
-    INSTANCE_STORED_FLAGS = (1 << 16) - 1,
+    INSTANCE_CASCADING = 1 << 16,
+    INSTANCE_STORED_FLAGS = (1 << 24) - 1,
 
-    INSTANCE_AWAKE = 1 << 16, /* Its mind and fibers are in the machine. */
-    INSTANCE_READY = 1 << 17,
-    INSTANCE_DIRTY = 1 << 18,
-    INSTANCE_DOUBTED = 1 << 19,     /* What its waits depend on has changed. */
-    INSTANCE_ON_TRIAL = 1 << 20,    /* The detective has yet to answer. */
-    INSTANCE_RELAYS = 1 << 21,      /* It is stale at PACE_RELAY. */
-    INSTANCE_TRANSACTING = 1 << 22, /* It has an item of the kind MESSAGE_TRANSACTION. */
+    INSTANCE_AWAKE = 1 << 24, /* Its mind and fibers are in the machine. */
+    INSTANCE_READY = 1 << 25,
+    INSTANCE_DIRTY = 1 << 26,
+    INSTANCE_DOUBTED = 1 << 27,     /* What its waits depend on has changed. */
+    INSTANCE_ON_TRIAL = 1 << 28,    /* The detective has yet to answer. */
+    INSTANCE_RELAYS = 1 << 29,      /* It is stale at PACE_RELAY. */
+    INSTANCE_TRANSACTING = 1 << 30, /* It has an item of the kind MESSAGE_TRANSACTION. */
 };
 
 /* What most instances never need. */
@@ -69,7 +70,7 @@ struct extras {
     uint32_t slot;       /* In the core's heap. */
     uint32_t shields;    /* Tasks that an ending has to wait for, */
     uint32_t unwinding;  /* and those that have been cancelled or have failed, and are not yet through. */
-    uint32_t conditions, doomed, faults;
+    uint32_t conditions, doomed, condemned, faults;
     uint32_t fetches;        /* Tries in flight. */
     struct attempt *attempt; /* Of its transaction. */
     uint64_t searched;       /* The node's changes when it last asked whom it waits for. */
@@ -86,6 +87,7 @@ struct ledger {
     struct link age;
     uint8_t shelf; /* The list that `age` is on. */
     bool exists;   /* The store may have a row under its key. */
+    bool recalled; /* It has been loaded. */
     bool rewrite, new_snapshot, stored_suspect, stored_stale;
     uint64_t commit; /* The last that it was in. */
     int64_t expire_ms;
@@ -93,6 +95,7 @@ struct ledger {
     size_t replay_from; /* Entries before it are history only. */
     size_t journal_stored;
     uint64_t entries; /* Since the snapshot. */
+    size_t effort; /* Of replaying them, beyond reading them, as the bytes of journal that would take as long. */
     struct buffer snapshot;
     uint64_t snapshot_next_id;
     struct buffer dropped; /* Ids. */

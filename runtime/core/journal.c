@@ -6,6 +6,9 @@
 
 enum { SHORT_BLOB = 0xc4, LARGEST_SHOWN_BYTES = 64 << 10, BULKY_BYTES = 1 << 20 };
 
+/* A byte of snapshot takes about as long to write and read as this many of journal take to replay. */
+enum { SNAPSHOT_WEIGHT = 4 };
+
 void journal_pack(struct buffer *out, const struct entry *entry) {
     const struct bytes texts[] = {entry->payload, entry->name, entry->sender, entry->observed,
                                   entry->failure};
@@ -108,6 +111,7 @@ void journal_rebase(struct core *core, struct instance *instance, struct bytes b
     ledger->snapshot = copy;
     ledger->snapshot_next_id = next_id;
     ledger->new_snapshot = true;
+ ledger->effort = 0;
     core->unsealed_bytes += snapshot.size;
     ledger_touch(core, instance);
 }
@@ -122,8 +126,8 @@ void journal_snapshot(struct core *core, struct instance *instance) {
 
 void journal_consider(struct core *core, struct instance *instance, uint64_t entries) {
     const struct ledger *ledger = instance->ledger;
-    size_t bytes = ledger->journal.size - ledger->replay_from;
+    size_t bytes = ledger->journal.size - ledger->replay_from + ledger->effort;
     if (instance->lists[LIST_TASKS] || (ledger->entries < entries && bytes < BULKY_BYTES)) return;
     bool has_begun = instance_has(instance, INSTANCE_AWAKE) && !instance_has(instance, INSTANCE_UNSTARTED);
-    if (bytes >= ledger->snapshot.size && has_begun) journal_snapshot(core, instance);
+    if (bytes / SNAPSHOT_WEIGHT >= ledger->snapshot.size && has_begun) journal_snapshot(core, instance);
 }

@@ -1,8 +1,9 @@
 #include "base/pack.h"
 #include "core/parts.h"
 
-/* Records and gaps are seldom asked for twice, so few are kept. */
-enum { MOST_STALE = 4096, MOST_PASSED_OVER = 256 };
+/* Records, gaps and sleepers are seldom asked for twice, so few are kept. */
+enum { MOST_STALE = 512, MOST_PASSED_OVER = 256 };
+enum { LONG_SLEEP_MS = 60000, LIGHT_BYTES = 4096 };
 
 struct ledger *ledger_of(struct instance *instance) {
     if (LIKELY(instance->ledger)) return instance->ledger;
@@ -17,14 +18,22 @@ static void unshelve(struct core *core, struct ledger *ledger) {
     core->shelved[ledger->shelf]--;
 }
 
+/* Whether it has settled down for long, and is cheap to bring back. Not if a message has done so already. */
+static bool is_sleeper(const struct core *core, const struct instance *instance) {
+    const struct ledger *ledger = instance->ledger;
+    const struct task *task = item_first(instance, LIST_TASKS);
+    return task && task->timer && !task->awaited && !ledger->recalled && !instance->children &&
+           instance->extras && heap_next_ms(&instance->extras->timers) - LONG_SLEEP_MS > core->now_ms &&
+           ledger->journal.size + ledger->snapshot.size + ledger->item_bytes < LIGHT_BYTES;
+}
+
 void ledger_age(struct core *core, struct instance *instance) {
     struct ledger *ledger = instance->ledger;
     enum presence presence = instance->presence;
     unshelve(core, ledger);
     if (presence == PRESENCE_TOTALS) return; /* Part of it is in memory alone. */
     if (!instance_is_durable(instance) && presence != PRESENCE_ABSENT && presence != PRESENCE_LOADING) return;
-    bool in_use =
-        presence == PRESENCE_LIVE || (presence == PRESENCE_FORWARD && ledger->expire_ms == NEVER_MS);
+    bool in_use = (presence == PRESENCE_LIVE && !is_sleeper(core, instance)) || (presence == PRESENCE_FORWARD && ledger->expire_ms == NEVER_MS);
     ledger->shelf = in_use ? SHELF_LIVE : presence == PRESENCE_LOADING ? SHELF_LOADING : SHELF_STALE;
     ring_append(&core->shelves[ledger->shelf], &ledger->age);
     core->shelved[ledger->shelf]++;
@@ -34,7 +43,6 @@ void ledger_mark(struct core *core, struct instance *instance) {
     ledger_of(instance);
     instance->flags |= INSTANCE_DIRTY;
     instances_add(&core->dirty, instance);
-    ledger_age(core, instance);
 }
 
 static void free_buffers(struct ledger *ledger) {
@@ -96,7 +104,7 @@ static bool needs_rewrite(const struct ledger *ledger) {
     size_t history_bytes = ledger->snapshot.size + ledger->journal.size;
     size_t stored_bytes = ledger->stored_bytes + (ledger->new_snapshot ? history_bytes : 0);
     return ledger->rewrite || !ledger->exists ||
-           stored_bytes > 2 * (ledger->item_bytes + history_bytes) + 256;
+           stored_bytes > 2 * (ledger->item_bytes + history_bytes + ledger->instance->mail) + 256;
 }
 
 /* False if it turns out that there is nothing to store. */
@@ -136,6 +144,7 @@ static void seal(struct core *core, struct instance *instance, uint64_t number, 
     ledger->exists = exists;
     ledger->commit = number;
     instance->flags &= ~INSTANCE_DIRTY;
+ ledger_age(core, instance);
 }
 
 static void pack_messages(struct buffer *out, struct link *ring) {

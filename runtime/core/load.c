@@ -14,7 +14,7 @@ static bool take_row(struct core *core, struct instance *instance, const struct 
     instance->presence = presence_of(row->status);
     instance->incarnation = row->incarnation;
     struct ledger *ledger = ledger_of(instance);
-    ledger->exists = true;
+    ledger->exists = ledger->recalled = true;
     ledger->expire_ms = row->expire_ms;
     ledger->stored_bytes = row->body.size;
     core->counts.memory_only += row->status == STATUS_SHADOW;

@@ -151,7 +151,17 @@ bool ending_can_advance(const struct instance *instance);
 /* Whether an ending instance still takes the message. */
 bool ending_takes(const struct instance *instance, const struct message *message);
 void ending_restart(struct core *core, struct instance *instance);
-void ending_cascade(struct core *core, struct instance *instance, enum message_kind kind, uint32_t flags);
+
+/* cascade.c */
+void cascade_all(struct core *core, struct instance *instance, enum message_kind kind, uint32_t flags);
+/* Cancels the children, or terminates them, as the phase says. While INSTANCE_CASCADING there are more. */
+void cascade_begin_ending(struct core *core, struct instance *instance);
+void cascade_go_on(struct core *core, struct instance *instance);
+/* While the store is behind with loading children, their parent waits among core->paused. */
+bool cascade_must_pause(const struct core *core, const struct instance *instance);
+void cascade_unpause(struct core *core);
+/* Keeps the parent's counts of its children. */
+void cascade_count(struct instance *instance, const struct future *child, int change);
 
 /* outcome.c: the end itself, and who hears of it. */
 void outcome_set(struct core *core, struct instance *instance, enum status status, struct bytes value);
@@ -294,6 +304,8 @@ void image_verify(struct core *core, struct instance *instance);
 
 /* History keeps this many entries. A snapshot waits for as many, or for more between commits. */
 enum { JOURNAL_KEPT_ENTRIES = 100, JOURNAL_BUSY_ENTRIES = 4096 };
+/* A short entry may stand for a step that has built much, which a snapshot would spare a replay. */
+enum { JOURNAL_HEAVY_STEP_BYTES = 64 << 10, JOURNAL_ALLOCATED_PER_BYTE = 4 };
 void journal_pack(struct buffer *out, const struct entry *entry);
 void journal_append(struct core *core, struct instance *instance, const struct entry *entry);
 bool journal_read(struct bytes *journal, struct entry *entry);

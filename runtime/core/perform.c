@@ -120,6 +120,7 @@ static void write_down(struct core *core, struct instance *instance, struct step
     bool alone = !tasks || (tasks->next == tasks && ((const struct task *)tasks)->item.id == entry->task);
     if (step->endings[STEP_RENEW] && !(entry->flags & ENTRY_SURVIVES) && alone) entry->flags |= ENTRY_RENEWED;
     journal_append(core, instance, entry);
+ if (step->allocated_bytes > JOURNAL_HEAVY_STEP_BYTES) instance->ledger->effort += step->allocated_bytes / JOURNAL_ALLOCATED_PER_BYTE;
 }
 
 /* Keeps or undoes the step. False if the instance stalls before it instead. */

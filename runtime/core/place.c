@@ -21,7 +21,7 @@ struct place *place_find(const struct places *places, struct bytes path) {
 }
 
 static void grow(struct places *places) {
-    size_t mask = places->mask * 4 + 3;
+    size_t mask = places->mask * 2 + 1;
     struct place **buckets = memory_zeroed((mask + 1) * sizeof(void *));
     for (size_t i = 0; i <= places->mask; i++) {
         for (struct place *place = places->buckets[i], *next; place; place = next) {
@@ -39,7 +39,7 @@ struct place *place_get(struct places *places, struct bytes path) {
     uint64_t hash = hash_bytes(path);
     struct place *place = lookup(places, path, hash);
     if (place) return place_hold(place);
-    if (++places->count > places->mask / 2) grow(places);
+    if (++places->count > places->mask) grow(places);
     struct place **bucket = &places->buckets[hash & places->mask];
     place = memory_alloc(sizeof *place + path.size);
     *place = (struct place){.next = *bucket, .hash = hash, .holders = 1, .size = (uint16_t)path.size};

@@ -81,8 +81,7 @@ void spawn_top(struct core *core, struct message *message) {
 
 void spawn_link(struct instance *parent, struct future *child) {
     child->to->child = child;
-    parent->children++;
-    if (future_has(child, FUTURE_DOOMED)) instance_extras(parent)->doomed++;
+    cascade_count(parent, child, 1);
 }
 
 void spawn_child(struct core *core, struct instance *parent, struct future *child, struct message *message) {
@@ -136,9 +135,8 @@ void spawn_on_child_ended(struct core *core, struct instance *parent, struct mes
     }
     enum status status = (enum status)message->number;
     child->to->child = NULL;
-    parent->children--;
-    if (future_has(child, FUTURE_DOOMED)) parent->extras->doomed--;
-    child->item.flags &= ~(FUTURE_CHILD | FUTURE_DOOMED);
+    cascade_count(parent, child, -1);
+    child->item.flags &= ~(FUTURE_CHILD | FUTURE_DOOMED | FUTURE_CONDEMNED);
     if (future_has(child, FUTURE_AWAY)) retire_stub(core, parent, message);
     core_ready(core, parent);
     if (instance_trait(parent, TRAIT_ENDED) && parent->phase != PHASE_TERMINATING) {

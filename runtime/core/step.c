@@ -152,7 +152,9 @@ static int spell_path(struct step *step, struct bytes what, bool fresh, uint64_t
             error, STEMMA_BAD_VALUE,
             "spawn takes \"process\", \"process:id\" or a root's path: only its parent can spawn a child");
     text->size = core->address.size = 0;
-    if (!is_root) buffer_add(text, step->path);
+    /* The parent's path is spelt well already, and only a long one can take this past a limit. */
+    bool is_short = step->path.size + 2 < 2ULL * core->options.limits.path_segments && what.size < LIMITS_NAME_BYTES;
+    if (!is_root) buffer_add(is_short ? &core->address : text, step->path);
     if (!is_root) buffer_add(text, BYTES("/"));
     buffer_add(text, what);
     if (fresh) {

@@ -90,6 +90,7 @@ struct step {
     uint64_t *hash;           /* What the step sends is folded in here, unless this is NULL. */
     uint32_t undos;           /* That its task has. */
     bool shielded;
+    size_t allocated_bytes;
     bool wrote;         /* To the state, as far as it can tell. */
     bool locals_intact; /* It has raised, but has changed nothing that its task's undos can see. */
 

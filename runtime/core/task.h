@@ -50,6 +50,7 @@ enum future_flag {
     FUTURE_QUEUED = 1 << 9, /* A reply for it waits for the turn. */
     FUTURE_SHARED = 1 << 10,
     FUTURE_PUT_OFF = 1 << 11, /* See MESSAGE_PUT_OFF. */
+    FUTURE_CONDEMNED = 1 << 12, /* A child that has been told to terminate. */
 };
 
 struct future {

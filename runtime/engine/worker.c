@@ -2,7 +2,7 @@
 #include "engine/parts.h"
 #include "store/row.h"
 
-enum { BATCH_STEPS = 512, SPINS = 1500, MOST_UNSEALED_BYTES = 32 << 20 };
+enum { BATCH_STEPS = 512, SPINS = 1500, MOST_UNSEALED_BYTES = 4 << 20 };
 
 void worker_rouse(struct worker *worker) {
     atomic_store_explicit(&worker->called, true, memory_order_relaxed);

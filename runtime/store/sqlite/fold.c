@@ -4,8 +4,8 @@
 
 /* A backlog of any of these sizes begins a fold, which is over before the next is as large. Larger
  * folds write each page of the tables less often, but take more memory, and longer to replay. */
-enum { FULL_KEYS = 1 << 17, FULL_BYTES = 32 << 20, FULL_PIECES = 1 << 15 };
-enum { SLICE_ROWS = 4096, SLICE_BYTES = 4 << 20, OLD_MS = 30000 };
+enum { FULL_KEYS = 1 << 16, FULL_BYTES = 16 << 20, FULL_PIECES = 1 << 15 };
+enum { SLICE_ROWS = 4096, SLICE_BYTES = 4 << 20, OLD_MS = 30000, LULL_KEYS = 1024 };
 /* A fold may fall this far behind, so that small commits do not each pay for a slice. */
 enum { LAG_ROWS = 512 };
 
@@ -94,7 +94,10 @@ static bool is_worth_folding(const struct backlog *backlog, int64_t now_ms) {
 }
 
 bool fold_tidy(struct fold *fold, struct log *log, int64_t now_ms) {
-    if (!fold->entries && is_worth_folding(&log->backlog, now_ms)) begin(fold, log);
+    /* A lull is the time for it, and leaves a restart with nothing to replay. */
+    bool lull = log->backlog.keys >= LULL_KEYS && log->tidied == log->database->head.log_last;
+    log->tidied = log->database->head.log_last;
+    if (!fold->entries && (lull || is_worth_folding(&log->backlog, now_ms))) begin(fold, log);
     return advance(fold, log, now_ms) || is_worth_folding(&log->backlog, now_ms);
 }
 
