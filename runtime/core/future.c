@@ -21,7 +21,7 @@ void future_withdraw(struct core *core, struct instance *instance, const struct 
 }
 
 void future_drop(struct core *core, struct instance *instance, struct future *future) {
-    bool watches = future->item.kind == MESSAGE_AWAIT && !future_has(future, FUTURE_ARRIVED);
+    bool watches = future_is_of_root(future) || (future->item.kind == MESSAGE_AWAIT && !future_has(future, FUTURE_ARRIVED));
     if (UNLIKELY(watches)) future_withdraw(core, instance, future, STEMMA_OK, NO_BYTES);
     clear_deadline(core, instance, future);
     item_drop(core, instance, &future->item);
@@ -45,8 +45,9 @@ static void settle_orphan(struct core *core, struct instance *instance, const st
 
 void future_arrive(struct core *core, struct instance *instance, struct future *future,
                    struct message *reply) {
-    const struct task *task = item_find(instance, LIST_TASKS, future->task);
-    if (!message_has(reply, MESSAGE_INTERIM)) future->item.flags |= FUTURE_ARRIVED;
+    struct task *task = item_find(instance, LIST_TASKS, future->task);
+ if (task && task->roots &&  future_is_of_root(future) && !instance_is_above(instance, future->to)) task->roots--;
+ if (!message_has(reply, MESSAGE_INTERIM)) future->item.flags |= FUTURE_ARRIVED;
     if (!task) {
  if (!instance_is_durable(instance)) settle_orphan(core, instance, reply);
         future_drop(core, instance, future);

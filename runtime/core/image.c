@@ -249,8 +249,9 @@ static bool relate(struct core *core, struct instance *instance) {
         if (cause_id && !task->cause) return false;
     }
     EACH_ITEM(struct future, future, instance, LIST_FUTURES) {
-        struct task *task = future->wait ? item_find(instance, LIST_TASKS, future->task) : NULL;
-        if (task && task->wait == future->wait) task->awaited++;
+        struct task *task = item_find(instance, LIST_TASKS, future->task);
+ if (task && task->wait && task->wait == future->wait) task->awaited++;
+ if (task) task->roots += future_is_of_root(future);
     }
     EACH_ITEM(struct message, watcher, instance, LIST_WATCHERS) /* Clients do not outlast a restart. */
     if (!watcher->from && watcher->from_incarnation != core->options.run)

@@ -51,9 +51,7 @@ void outcome_stop_work(struct core *core, struct instance *instance) {
     }
     EACH_ITEM(struct future, future, instance, LIST_FUTURES) {
         if (future_has(future, FUTURE_CHILD)) continue;
-        if (future->item.kind == MESSAGE_SPAWN &&
-            !future_has(future, FUTURE_ARRIVED)) /* A root, which lives on. */
-            future_withdraw(core, instance, future, STEMMA_OK, NO_BYTES);
+        
         future_drop(core, instance, future);
     }
     for (struct item *timer; (timer = item_first(instance, LIST_TIMERS));)

@@ -229,7 +229,8 @@ static void follow(struct core *core, struct instance *instance, struct step *st
     if (task) {
         task->step = step->in.number;
         if (!has_raised(step) || !step->durable) task->undos = step->undos;
-        if (step->conditional) task->item.flags |= TASK_CONDITIONAL;
+        task->roots += step->roots;
+ if (step->conditional) task->item.flags |= TASK_CONDITIONAL;
     }
     if (step->outcome == STEP_WAITING && !endings[STEP_FAIL] && !endings[STEP_RENEW]) {
         task_wait(core, instance, task, step);

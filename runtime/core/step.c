@@ -184,7 +184,8 @@ static void add_spawn(struct step *step, const struct spawn *spawn, const struct
         (spawn->memory_only ? MESSAGE_MEMORY_ONLY : 0) | (is_root ? MESSAGE_ASKS | MESSAGE_WATCHES : 0);
     add_effect(step, LIST_MAIL, &message->item);
     struct future *future = add_future(step, message, promise->id, spawn->undoable);
-    if (is_root) return;
+    step->roots += is_root;
+ if (is_root) return;
     future->item.flags |=
         FUTURE_CHILD | (spawn->anywhere ? FUTURE_AWAY : 0) | (spawn->escalates ? FUTURE_ESCALATES : 0);
     place->child = future; /* So that a second spawn in this step finds the name taken. */

@@ -181,10 +181,23 @@ void task_next_undo(struct core *core, struct instance *instance, struct task *t
     if (cause) task_conclude(core, instance, cause, false, message_extra(cause));
 }
 
+static void forget_roots(struct core *core, struct instance *instance, const struct task *task) {
+    struct future *future = item_last(instance, LIST_FUTURES);
+    for (uint32_t left = task->roots; left && future;) {
+        struct future *earlier = item_before(instance, &future->item);
+        if (future->task == task->item.id && future_is_of_root(future)) {
+            future_drop(core, instance, future);
+            left--;
+        }
+        future = earlier;
+    }
+}
+
 struct message *task_drop(struct core *core, struct instance *instance, struct task *task) {
     struct message *cause = task->cause;
     task_stop_waiting(core, instance, task);
-    task_count(instance, task, -1);
+    if (task->roots && instance_is_durable(instance)) forget_roots(core, instance, task);
+ task_count(instance, task, -1);
     if (task->fiber) core->options.behaviour->drop_fiber(core->machine, task->fiber);
     if (cause) item_remove(core, instance, &cause->item);
     item_drop(core, instance, &task->item);

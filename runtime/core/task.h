@@ -33,6 +33,7 @@ struct task {
     int64_t since_ms;
     enum wait_mode mode;
     uint32_t awaited; /* Unsettled futures of the wait. */
+    uint32_t roots; /* At least as many as it has futures of roots. */
     uint32_t undos;
 };
 
@@ -76,6 +77,10 @@ static inline bool future_is_prompt(const struct future *future) {
     enum message_kind kind = future->item.kind;
     return kind == MESSAGE_QUERY || kind == MESSAGE_SUMMARY || kind == MESSAGE_OBSERVE ||
            kind == MESSAGE_FETCH;
+}
+
+static inline bool future_is_of_root(const struct future *future) {
+ return future->item.kind == MESSAGE_SPAWN && !future_has(future, FUTURE_CHILD | FUTURE_ARRIVED);
 }
 
 /* Changes a task's flags and mode, and keeps the instance's counts of what its tasks are doing. */
