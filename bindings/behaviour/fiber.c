@@ -313,13 +313,14 @@ static void run(struct machine *machine, struct step *step) {
     if (step->outcome == STEP_WAITING || fiber->undo_count) buffer_add(&fiber->sender, step->in.sender);
     if (UNLIKELY(fiber->draft)) draft_pause(machine, step);
     step->allocated_bytes = guard_growth_bytes(machine->guard);
- step->undos = fiber->undo_count;
+    step->undos = fiber->undo_count;
     step->shielded = fiber->shields;
 }
 
 void fiber_step(struct machine *machine, struct step *step) {
     if (step->in.kind == STEP_REPLY) {
-        if (step->mind->futures && !(step->fiber && step->fiber->called == step->in.ref)) future_settle(machine, step);
+        if (step->mind->futures && !(step->fiber && step->fiber->called == step->in.ref))
+            future_settle(machine, step);
         if (!(step->in.flags & ENTRY_RESUMES)) return;
     }
     machine->step = step;

@@ -44,7 +44,7 @@ struct guard {
     _Atomic(enum verdict) verdict;
     unsigned slack;
     uint64_t serial;
- size_t growth_bytes;
+    size_t growth_bytes;
 
     struct spares spares;
 
@@ -96,7 +96,8 @@ static void give_back(struct guard *guard, size_t bytes) {
     guard->headroom = headroom < guard->allowance ? headroom : guard->allowance;
 }
 
-static __attribute__((noinline)) void *reallocate(struct guard *guard, void *block, size_t old_size, size_t size) {
+static __attribute__((noinline)) void *reallocate(struct guard *guard, void *block, size_t old_size,
+                                                  size_t size) {
     if (size <= old_size) {
         give_back(guard, old_size - size);
         return memory_resize(block, spare_size(size));
@@ -236,7 +237,7 @@ enum verdict guard_end(struct guard *guard) {
     if (UNLIKELY(verdict)) judge(guard, atomic_load_explicit(&guard->running, RELAXED));
     atomic_store_explicit(&guard->running, NULL, RELAXED);
     guard->growth_bytes = (size_t)(guard->allowance - guard->headroom);
- allow(guard, UNLIMITED);
+    allow(guard, UNLIMITED);
     return verdict;
 }
 
@@ -323,6 +324,6 @@ struct guard *guard_open(const struct limits *limits, lua_State **L) {
 void guard_close(struct guard *guard) {
     timer_delete(guard->timer);
     lua_close(guard->L);
- spares_free(&guard->spares);
+    spares_free(&guard->spares);
     free(guard);
 }

@@ -28,7 +28,7 @@ struct fiber {
     enum step_kind role; /* The kind of step that began it, or STEP_UNDO. */
     bool asked;          /* For its result. */
     int undos;           /* A reference to a list of functions, and of futures that have one. */
-    uint64_t called; /* The request that it waits for without a future. */
+    uint64_t called;     /* The request that it waits for without a future. */
     uint32_t undo_count, undos_kept, shields;
     struct buffer sender; /* Once it has waited. */
     struct draft *draft;  /* While it is in a transaction's function. */

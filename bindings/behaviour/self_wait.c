@@ -39,7 +39,7 @@ static int ask(lua_State *L, enum step_request kind) {
     struct promise promise;
     int undo = self_request(L, step, kind, &promise);
     if (undo) future_push(L, &promise, undo);
- if (!undo) step->fiber->called = promise.id;
+    if (!undo) step->fiber->called = promise.id;
     if (kind == REQUEST_CONVERSE) lua_pushlstring(L, promise.to.path.data, promise.to.path.size);
     return self_await_reply(L, step, kind, promise.id);
 }

@@ -1,5 +1,5 @@
-/* Small blocks that Lua has freed, kept for its next requests. Lua says how large a block is when it frees it, so
- * this is a few instructions where malloc and free take dozens. Threads: one. */
+/* Small blocks that Lua has freed, kept for its next requests. Lua says how large a block is when it frees
+ * it, so this is a few instructions where malloc and free take dozens. Threads: one. */
 #ifndef STEMMA_BEHAVIOUR_SPARES_H
 #define STEMMA_BEHAVIOUR_SPARES_H
 

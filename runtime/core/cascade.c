@@ -4,7 +4,8 @@
 
 enum { PAGE = 256, MOST_LOADING = 4096 };
 
-static void command(struct core *core, struct instance *instance, const struct future *child, enum message_kind kind, uint32_t flags) {
+static void command(struct core *core, struct instance *instance, const struct future *child,
+                    enum message_kind kind, uint32_t flags) {
     struct message *message = message_bare(kind);
     message->item.flags = flags | MESSAGE_OF_CHILD;
     post_to(core, instance, child->to, child->to_incarnation, message);
@@ -13,7 +14,7 @@ static void command(struct core *core, struct instance *instance, const struct f
 void cascade_all(struct core *core, struct instance *instance, enum message_kind kind, uint32_t flags) {
     if (instance->children == 0) return;
     EACH_ITEM(struct future, child, instance, LIST_FUTURES)
-        if (future_has(child, FUTURE_CHILD)) command(core, instance, child, kind, flags);
+    if (future_has(child, FUTURE_CHILD)) command(core, instance, child, kind, flags);
 }
 
 void cascade_count(struct instance *instance, const struct future *child, int change) {
@@ -26,7 +27,8 @@ void cascade_count(struct instance *instance, const struct future *child, int ch
 static void send_page(struct core *core, struct instance *instance, unsigned size) {
     bool terminates = instance->phase == PHASE_TERMINATING;
     uint32_t mark = terminates ? FUTURE_CONDEMNED : FUTURE_DOOMED;
-    const uint32_t *marked = terminates ? &instance_extras(instance)->condemned : &instance_extras(instance)->doomed;
+    const uint32_t *marked =
+        terminates ? &instance_extras(instance)->condemned : &instance_extras(instance)->doomed;
     while (size && *marked < instance->children) {
         struct future *child = item_first(instance, LIST_FUTURES);
         item_touch(core, instance, &child->item);
@@ -54,5 +56,6 @@ void cascade_unpause(struct core *core) {
 }
 
 void cascade_go_on(struct core *core, struct instance *instance) {
-    if (!cascade_must_pause(core, instance)) send_page(core, instance, core->brood.count < PAGE && instance->mail < PAGE ? PAGE : 1);
+    if (!cascade_must_pause(core, instance))
+        send_page(core, instance, core->brood.count < PAGE && instance->mail < PAGE ? PAGE : 1);
 }

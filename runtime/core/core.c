@@ -37,7 +37,7 @@ void core_close(struct core *core) {
     rollup_free(&core->rollup);
     free(core->ready.slots);
     free(core->brood.slots);
- free(core->paused.slots);
+    free(core->paused.slots);
     for (unsigned i = 0; i < core->options.workers; i++) buffer_free(&core->outboxes[i]);
     free(core->outboxes);
     struct buffer *buffers[] = {
@@ -106,8 +106,8 @@ static struct instance *next_ready(struct core *core) {
 bool core_work(struct core *core) {
     if (UNLIKELY(heap_next_ms(&core->timers) <= core->now_ms)) timer_fire_due(core);
     core_route(core);
- if (UNLIKELY(core->paused.count)) cascade_unpause(core);
- core->turns++;
+    if (UNLIKELY(core->paused.count)) cascade_unpause(core);
+    core->turns++;
     bool sweeps = core->sweeps[PACE_OWN].left || core->sweeps[PACE_RELAY].left;
     if (UNLIKELY(sweeps) && (core->turns % SWEEP_SHARE == 1 || !core->counts.ready)) {
         flow_sweep_one(core);

@@ -13,7 +13,7 @@ static void set_deadline(struct core *core, struct instance *instance, struct fu
 
 /* A root may live for years, and nothing would be left to hear of its end. */
 static bool is_unheeded(const struct step *step, const struct future *future) {
- return step->durable && !(step->in.flags & ENTRY_SURVIVES) && future_is_of_root(future);
+    return step->durable && !(step->in.flags & ENTRY_SURVIVES) && future_is_of_root(future);
 }
 
 static void send_off(struct core *core, struct instance *instance, struct message *message,
@@ -40,10 +40,10 @@ void effects_apply(struct core *core, struct instance *instance, struct step *st
         if (future && future->item.list != LIST_FUTURES) future = NULL;
         if (future) ring_shift(&step->effects);
         if (future && is_unheeded(step, future)) {
- item_free(core, LIST_FUTURES, &future->item);
- message->item.flags &= ~(MESSAGE_ASKS | MESSAGE_WATCHES);
- post(core, instance, message);
- } else if (future && future_has(future, FUTURE_CHILD)) {
+            item_free(core, LIST_FUTURES, &future->item);
+            message->item.flags &= ~(MESSAGE_ASKS | MESSAGE_WATCHES);
+            post(core, instance, message);
+        } else if (future && future_has(future, FUTURE_CHILD)) {
             spawn_child(core, instance, future, message);
         } else if (message->item.kind == MESSAGE_TIMER) {
             timer_add(core, instance, message);
@@ -70,7 +70,7 @@ void effects_discard(struct core *core, struct step *step) {
         item_free(core, item->list, item);
     effects_drop_endings(core, step);
     step->conditional = step->reports = false;
- step->roots = 0;
+    step->roots = 0;
 }
 
 void effects_drop_endings(struct core *core, struct step *step) {

@@ -152,7 +152,7 @@ void ending_restart(struct core *core, struct instance *instance) {
 bool ending_can_advance(const struct instance *instance) {
     if (instance_has(instance, INSTANCE_STALLED | INSTANCE_SUSPENDED | INSTANCE_TRANSACTING)) return false;
     if (instance_has(instance, INSTANCE_CASCADING)) return true;
- switch (instance->phase) {
+    switch (instance->phase) {
     case PHASE_SHIELDS: return !EXTRA(instance, shields);
     case PHASE_CHILDREN: return !EXTRA(instance, doomed) && !turn_has_step(instance);
     case PHASE_TASKS:
@@ -165,10 +165,10 @@ bool ending_can_advance(const struct instance *instance) {
 void ending_advance(struct core *core, struct instance *instance) {
     while (instance->presence == PRESENCE_LIVE && ending_can_advance(instance)) {
         if (instance_has(instance, INSTANCE_CASCADING)) {
- cascade_go_on(core, instance);
- return;
- }
- enum phase phase = instance->phase;
+            cascade_go_on(core, instance);
+            return;
+        }
+        enum phase phase = instance->phase;
         bool bare = !instance->children && !instance->lists[LIST_TASKS] && !turn_has_step(instance);
         if (bare || phase == PHASE_TERMINATING) {
             (instance_has(instance, INSTANCE_RESTARTING) ? back_off : outcome_publish)(core, instance);

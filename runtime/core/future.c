@@ -21,13 +21,15 @@ void future_withdraw(struct core *core, struct instance *instance, const struct 
 }
 
 void future_drop(struct core *core, struct instance *instance, struct future *future) {
-    bool watches = future_is_of_root(future) || (future->item.kind == MESSAGE_AWAIT && !future_has(future, FUTURE_ARRIVED));
+    bool watches = future_is_of_root(future) ||
+                   (future->item.kind == MESSAGE_AWAIT && !future_has(future, FUTURE_ARRIVED));
     if (UNLIKELY(watches)) future_withdraw(core, instance, future, STEMMA_OK, NO_BYTES);
     clear_deadline(core, instance, future);
     item_drop(core, instance, &future->item);
 }
 
-static void prepare_reply(struct core *core, struct instance *instance, struct step *step, const struct message *reply, bool resumes) {
+static void prepare_reply(struct core *core, struct instance *instance, struct step *step,
+                          const struct message *reply, bool resumes) {
     perform_prepare(core, instance, step, STEP_REPLY);
     step->in.ref = reply->ref;
     step->in.flags = (message_has(reply, MESSAGE_OK) ? ENTRY_OK : 0) | (resumes ? ENTRY_RESUMES : 0);
@@ -46,10 +48,11 @@ static void settle_orphan(struct core *core, struct instance *instance, const st
 void future_arrive(struct core *core, struct instance *instance, struct future *future,
                    struct message *reply) {
     struct task *task = item_find(instance, LIST_TASKS, future->task);
- if (task && task->roots &&  future_is_of_root(future) && !instance_is_above(instance, future->to)) task->roots--;
- if (!message_has(reply, MESSAGE_INTERIM)) future->item.flags |= FUTURE_ARRIVED;
+    if (task && task->roots && future_is_of_root(future) && !instance_is_above(instance, future->to))
+        task->roots--;
+    if (!message_has(reply, MESSAGE_INTERIM)) future->item.flags |= FUTURE_ARRIVED;
     if (!task) {
- if (!instance_is_durable(instance)) settle_orphan(core, instance, reply);
+        if (!instance_is_durable(instance)) settle_orphan(core, instance, reply);
         future_drop(core, instance, future);
         message_free(&core->places, reply);
         return;
@@ -117,7 +120,7 @@ void future_take(struct core *core, struct instance *instance, struct message *r
     struct step step;
     prepare_reply(core, instance, &step, reply, resumes);
     step.in.task = future->task;
-    
+
     if (!perform_resume(core, instance, &step, resumes ? task : NULL)) return;
     consume(core, instance, future, reply, awaited);
     if (awaited) task->awaited--;

@@ -67,7 +67,9 @@ static void write_item(const struct instance *instance, const struct item *item,
     }
 }
 
-static bool may_be_owed(enum list list) { return list != LIST_TASKS && list != LIST_FUTURES && list != LIST_TIMERS && list != LIST_TALLY; }
+static bool may_be_owed(enum list list) {
+    return list != LIST_TASKS && list != LIST_FUTURES && list != LIST_TIMERS && list != LIST_TALLY;
+}
 
 static void write_list(struct instance *instance, enum list list, bool whole, struct buffer *out) {
     struct item *from = whole ? item_first(instance, list) : NULL;
@@ -114,7 +116,8 @@ void image_write(struct instance *instance, bool whole, struct buffer *out) {
     }
     buffer_free(&ledger->dropped);
     for (enum list list = 0; list < (instance->extras ? LIST_COUNT : LIST_COMMON); list++)
-        if (instance_list(instance, list) && (instance_is_durable(instance) || may_be_owed(list))) write_list(instance, list, whole, out);
+        if (instance_list(instance, list) && (instance_is_durable(instance) || may_be_owed(list)))
+            write_list(instance, list, whole, out);
     write_history(ledger, whole, out);
 }
 
@@ -250,8 +253,8 @@ static bool relate(struct core *core, struct instance *instance) {
     }
     EACH_ITEM(struct future, future, instance, LIST_FUTURES) {
         struct task *task = item_find(instance, LIST_TASKS, future->task);
- if (task && task->wait && task->wait == future->wait) task->awaited++;
- if (task) task->roots += future_is_of_root(future);
+        if (task && task->wait && task->wait == future->wait) task->awaited++;
+        if (task) task->roots += future_is_of_root(future);
     }
     EACH_ITEM(struct message, watcher, instance, LIST_WATCHERS) /* Clients do not outlast a restart. */
     if (!watcher->from && watcher->from_incarnation != core->options.run)

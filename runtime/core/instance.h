@@ -95,7 +95,8 @@ struct ledger {
     size_t replay_from; /* Entries before it are history only. */
     size_t journal_stored;
     uint64_t entries; /* Since the snapshot. */
-    size_t effort; /* Of replaying them, beyond reading them, as the bytes of journal that would take as long. */
+    size_t
+        effort; /* Of replaying them, beyond reading them, as the bytes of journal that would take as long. */
     struct buffer snapshot;
     uint64_t snapshot_next_id;
     struct buffer dropped; /* Ids. */

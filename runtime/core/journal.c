@@ -111,7 +111,7 @@ void journal_rebase(struct core *core, struct instance *instance, struct bytes b
     ledger->snapshot = copy;
     ledger->snapshot_next_id = next_id;
     ledger->new_snapshot = true;
- ledger->effort = 0;
+    ledger->effort = 0;
     core->unsealed_bytes += snapshot.size;
     ledger_touch(core, instance);
 }

@@ -33,7 +33,8 @@ void ledger_age(struct core *core, struct instance *instance) {
     unshelve(core, ledger);
     if (presence == PRESENCE_TOTALS) return; /* Part of it is in memory alone. */
     if (!instance_is_durable(instance) && presence != PRESENCE_ABSENT && presence != PRESENCE_LOADING) return;
-    bool in_use = (presence == PRESENCE_LIVE && !is_sleeper(core, instance)) || (presence == PRESENCE_FORWARD && ledger->expire_ms == NEVER_MS);
+    bool in_use = (presence == PRESENCE_LIVE && !is_sleeper(core, instance)) ||
+                  (presence == PRESENCE_FORWARD && ledger->expire_ms == NEVER_MS);
     ledger->shelf = in_use ? SHELF_LIVE : presence == PRESENCE_LOADING ? SHELF_LOADING : SHELF_STALE;
     ring_append(&core->shelves[ledger->shelf], &ledger->age);
     core->shelved[ledger->shelf]++;
@@ -144,7 +145,7 @@ static void seal(struct core *core, struct instance *instance, uint64_t number, 
     ledger->exists = exists;
     ledger->commit = number;
     instance->flags &= ~INSTANCE_DIRTY;
- ledger_age(core, instance);
+    ledger_age(core, instance);
 }
 
 static void pack_messages(struct buffer *out, struct link *ring) {

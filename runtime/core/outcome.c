@@ -51,7 +51,7 @@ void outcome_stop_work(struct core *core, struct instance *instance) {
     }
     EACH_ITEM(struct future, future, instance, LIST_FUTURES) {
         if (future_has(future, FUTURE_CHILD)) continue;
-        
+
         future_drop(core, instance, future);
     }
     for (struct item *timer; (timer = item_first(instance, LIST_TIMERS));)

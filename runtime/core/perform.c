@@ -120,7 +120,8 @@ static void write_down(struct core *core, struct instance *instance, struct step
     bool alone = !tasks || (tasks->next == tasks && ((const struct task *)tasks)->item.id == entry->task);
     if (step->endings[STEP_RENEW] && !(entry->flags & ENTRY_SURVIVES) && alone) entry->flags |= ENTRY_RENEWED;
     journal_append(core, instance, entry);
- if (step->allocated_bytes > JOURNAL_HEAVY_STEP_BYTES) instance->ledger->effort += step->allocated_bytes / JOURNAL_ALLOCATED_PER_BYTE;
+    if (step->allocated_bytes > JOURNAL_HEAVY_STEP_BYTES)
+        instance->ledger->effort += step->allocated_bytes / JOURNAL_ALLOCATED_PER_BYTE;
 }
 
 /* Keeps or undoes the step. False if the instance stalls before it instead. */
@@ -230,7 +231,7 @@ static void follow(struct core *core, struct instance *instance, struct step *st
         task->step = step->in.number;
         if (!has_raised(step) || !step->durable) task->undos = step->undos;
         task->roots += step->roots;
- if (step->conditional) task->item.flags |= TASK_CONDITIONAL;
+        if (step->conditional) task->item.flags |= TASK_CONDITIONAL;
     }
     if (step->outcome == STEP_WAITING && !endings[STEP_FAIL] && !endings[STEP_RENEW]) {
         task_wait(core, instance, task, step);

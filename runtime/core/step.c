@@ -153,7 +153,8 @@ static int spell_path(struct step *step, struct bytes what, bool fresh, uint64_t
             "spawn takes \"process\", \"process:id\" or a root's path: only its parent can spawn a child");
     text->size = core->address.size = 0;
     /* The parent's path is spelt well already, and only a long one can take this past a limit. */
-    bool is_short = step->path.size + 2 < 2ULL * core->options.limits.path_segments && what.size < LIMITS_NAME_BYTES;
+    bool is_short =
+        step->path.size + 2 < 2ULL * core->options.limits.path_segments && what.size < LIMITS_NAME_BYTES;
     if (!is_root) buffer_add(is_short ? &core->address : text, step->path);
     if (!is_root) buffer_add(text, BYTES("/"));
     buffer_add(text, what);
@@ -185,7 +186,7 @@ static void add_spawn(struct step *step, const struct spawn *spawn, const struct
     add_effect(step, LIST_MAIL, &message->item);
     struct future *future = add_future(step, message, promise->id, spawn->undoable);
     step->roots += is_root;
- if (is_root) return;
+    if (is_root) return;
     future->item.flags |=
         FUTURE_CHILD | (spawn->anywhere ? FUTURE_AWAY : 0) | (spawn->escalates ? FUTURE_ESCALATES : 0);
     place->child = future; /* So that a second spawn in this step finds the name taken. */

@@ -197,7 +197,7 @@ struct message *task_drop(struct core *core, struct instance *instance, struct t
     struct message *cause = task->cause;
     task_stop_waiting(core, instance, task);
     if (task->roots && instance_is_durable(instance)) forget_roots(core, instance, task);
- task_count(instance, task, -1);
+    task_count(instance, task, -1);
     if (task->fiber) core->options.behaviour->drop_fiber(core->machine, task->fiber);
     if (cause) item_remove(core, instance, &cause->item);
     item_drop(core, instance, &task->item);

@@ -33,7 +33,7 @@ struct task {
     int64_t since_ms;
     enum wait_mode mode;
     uint32_t awaited; /* Unsettled futures of the wait. */
-    uint32_t roots; /* At least as many as it has futures of roots. */
+    uint32_t roots;   /* At least as many as it has futures of roots. */
     uint32_t undos;
 };
 
@@ -50,7 +50,7 @@ enum future_flag {
     FUTURE_AWAY = 1 << 8,
     FUTURE_QUEUED = 1 << 9, /* A reply for it waits for the turn. */
     FUTURE_SHARED = 1 << 10,
-    FUTURE_PUT_OFF = 1 << 11, /* See MESSAGE_PUT_OFF. */
+    FUTURE_PUT_OFF = 1 << 11,   /* See MESSAGE_PUT_OFF. */
     FUTURE_CONDEMNED = 1 << 12, /* A child that has been told to terminate. */
 };
 
@@ -80,7 +80,7 @@ static inline bool future_is_prompt(const struct future *future) {
 }
 
 static inline bool future_is_of_root(const struct future *future) {
- return future->item.kind == MESSAGE_SPAWN && !future_has(future, FUTURE_CHILD | FUTURE_ARRIVED);
+    return future->item.kind == MESSAGE_SPAWN && !future_has(future, FUTURE_CHILD | FUTURE_ARRIVED);
 }
 
 /* Changes a task's flags and mode, and keeps the instance's counts of what its tasks are doing. */

@@ -15,7 +15,7 @@ struct log {
     struct database *database;
     struct overlay overlay;
     struct backlog backlog;
-    int64_t tidied; /* The last piece as of the last tidying. */
+    int64_t tidied;      /* The last piece as of the last tidying. */
     struct buffer piece; /* Gathers the parts of a commit. */
 };
 
