@@ -131,3 +131,21 @@ modes.describe("a full mailbox", function(deploy)
     assert.are.same({ modes.sequence(FLOOD), modes.sequence(FLOOD) }, { items("/main:a"), items("/main:b") })
   end)
 end)
+
+modes.describe("a held sender", function(deploy)
+  it("that restarts answers queries", function()
+    local node = deploy([[
+      function main:init() self:spawn("flaky:f", nil, { restart = { attempts = 1, backoff = 1 } }) end
+      local flaky = stemma.process("flaky")
+      function flaky:run()
+        for i = 1, 9 do self:send("/idle", "add", i) end
+        return self:fail { code = "down" }
+      end
+      function flaky.query:ping() return "pong" end
+    ]], { mailbox = 4 })
+    node:suspend(node:start("/idle"))
+    node:start("/main")
+    node:advance(2)
+    assert.are.equal("pong", node:query("/main/flaky:f", "ping"))
+  end)
+end)

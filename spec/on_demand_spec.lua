@@ -110,6 +110,22 @@ modes.describe("a missing child", function(deploy)
     assert.are.equal(2, node:inspect("/main").children)
   end)
 
+  it("gets its messages, and no hook runs, if a handler has spawned it meanwhile", function()
+    local node = deploy [[
+      function main.when:missing(segment) note(self, segment) end
+      function main.on:make()
+        self:sleep(1)
+        self:spawn("idle:x")
+        self:sleep("1h")
+      end
+    ]]
+    node:send(node:start("/main"), "make")
+    assert.are.equal(7, node:result(node:ask("/main/idle:x", "echo", 7)))
+    assert.are.equal(1, node:elapsed())
+    node:advance("2h")
+    assert.are.same({}, node:notes())
+  end)
+
   it("is asked of the hook once, and then gets its messages in order", function()
     local node = deploy(SITES .. [[
       function main:run(path)

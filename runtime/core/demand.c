@@ -10,15 +10,22 @@ static const struct task *sending_task(struct instance *parent, const struct mes
     return message->from == parent->place ? item_find(parent, LIST_TASKS, message->number) : NULL;
 }
 
+/* NULL once it has begun. */
+static struct message *queued_hook(struct instance *parent, const struct message *gate) {
+    if (message_has(gate, MESSAGE_OK)) return NULL;
+    struct message *hook = item_last(parent, message_has(gate, MESSAGE_NESTED) ? LIST_URGENT : LIST_MAIL);
+    while (hook && (hook->item.kind != MESSAGE_MISSING || hook->from != gate->from))
+        hook = item_before(parent, &hook->item);
+    return hook;
+}
+
 /* The sender may wait for the child, so the hook cannot wait for the sender's turn to end. */
 static void nest_hook(struct core *core, struct instance *parent, struct message *gate) {
+    struct message *hook = queued_hook(parent, gate);
     gate->item.flags |= MESSAGE_NESTED;
-    for (struct message *hook = item_last(parent, LIST_MAIL); hook; hook = item_before(parent, &hook->item)) {
-        if (hook->item.kind != MESSAGE_MISSING || hook->from != gate->from) continue;
-        item_move(core, parent, LIST_URGENT, &hook->item);
-        core_ready(core, parent);
-        return;
-    }
+    if (!hook) return;
+    item_move(core, parent, LIST_URGENT, &hook->item);
+    core_ready(core, parent);
 }
 
 static void hold_back(struct core *core, struct instance *parent, struct message *gate,
@@ -118,4 +125,19 @@ void demand_open_gate(struct core *core, struct instance *parent, const struct p
         ring_append(&core->queue, &message->item.link);
     }
     item_drop(core, parent, &gate->item);
+}
+
+void demand_begin_hook(struct core *core, struct instance *parent, const struct place *place) {
+    struct message *gate = item_find(parent, LIST_TIES, gate_id(place));
+    if (!gate) return;
+    gate->item.flags |= MESSAGE_OK;
+    item_touch(core, parent, &gate->item);
+}
+
+void demand_on_spawn(struct core *core, struct instance *parent, const struct place *place) {
+    const struct message *gate = item_find(parent, LIST_TIES, gate_id(place));
+    struct message *hook = gate ? queued_hook(parent, gate) : NULL;
+    if (!hook) return;
+    item_drop(core, parent, &hook->item);
+    demand_open_gate(core, parent, place);
 }

@@ -54,7 +54,7 @@ enum message_kind {
     MESSAGE_RAISE,
     MESSAGE_UNDO,
     MESSAGE_MISSING, /* from: the child. payload: its segment */
-    MESSAGE_GATE,    /* from: the child. number: messages behind it */
+    MESSAGE_GATE,    /* from: the child. number: messages behind it. MESSAGE_OK once its hook has begun */
     MESSAGE_PEER,
     MESSAGE_OUTCOME, /* number: status. payload: result or error */
     MESSAGE_COUNT,

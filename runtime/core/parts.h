@@ -81,6 +81,9 @@ enum demand demand_create(struct core *core, struct instance *parent, struct pla
                           struct message *message);
 /* True, taking the message, if it has to wait for the hook that was asked about `place`. */
 bool demand_stops(struct core *core, struct instance *parent, struct place *place, struct message *message);
+void demand_begin_hook(struct core *core, struct instance *parent, const struct place *place);
+/* A hook that has yet to be asked about this child no longer needs to be. */
+void demand_on_spawn(struct core *core, struct instance *parent, const struct place *place);
 void demand_open_gate(struct core *core, struct instance *parent, const struct place *place);
 
 /* key.c: idempotency keys. */

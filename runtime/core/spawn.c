@@ -87,6 +87,7 @@ void spawn_link(struct instance *parent, struct future *child) {
 void spawn_child(struct core *core, struct instance *parent, struct future *child, struct message *message) {
     item_add(core, parent, LIST_FUTURES, &child->item);
     spawn_link(parent, child);
+    if (UNLIKELY(core->gates)) demand_on_spawn(core, parent, child->to);
     message->item.flags |= MESSAGE_OF_CHILD | (instance_is_durable(parent) ? 0 : MESSAGE_MEMORY_ONLY);
     post_sign(parent, message);
     if (!future_has(child, FUTURE_AWAY)) {

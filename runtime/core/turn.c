@@ -4,8 +4,10 @@ enum { TESTS_DUE = INSTANCE_RETEST | INSTANCE_TEST_NEWEST };
 /* How many messages may go ahead of an event. */
 enum { MOST_OVERTAKING = 64 };
 
+/* Not before its start, for which queries and the detective wait. */
 static bool is_held(const struct instance *instance) {
-    return instance_list(instance, LIST_HELD_BY) && !instance->phase && !instance->extras->unwinding;
+    return instance_list(instance, LIST_HELD_BY) && !instance->phase && !instance->extras->unwinding &&
+           !instance_is_starting(instance);
 }
 
 bool turn_has_step(const struct instance *instance) {
@@ -139,7 +141,10 @@ static void take(struct core *core, struct instance *instance, struct message *m
         break;
     case MESSAGE_CONVERSE: take_handshake(core, instance, message); break;
     case MESSAGE_ENDED: take_parting(core, instance, message); break;
-    case MESSAGE_MISSING: begin(core, instance, STEP_HOOK, TASK_HOOK, BYTES("missing"), message); break;
+    case MESSAGE_MISSING:
+        demand_begin_hook(core, instance, message->from);
+        begin(core, instance, STEP_HOOK, TASK_HOOK, BYTES("missing"), message);
+        break;
     case MESSAGE_EVENT: begin(core, instance, STEP_HOOK, TASK_HOOK, BYTES("event"), message); break;
     case MESSAGE_REFETCH: fetch_again(core, instance, message); break;
     case MESSAGE_RESTART:

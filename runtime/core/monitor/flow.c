@@ -244,6 +244,7 @@ void flow_deliver_to_totals(struct core *core, struct instance *totals, struct m
     case MESSAGE_EVENT: event_deliver(core, totals, message); break;
     case MESSAGE_OBSERVE:
     case MESSAGE_UNOBSERVE: event_deliver_observer(core, totals, message); break;
+    case MESSAGE_PROBE: probe_answer(core, NULL, NULL, message); break;
     default: message_free(&core->places, message);
     }
 }
