@@ -5,7 +5,7 @@
 ---@field done boolean Whether it has its value or its error. A predicate of `wait` may read it.
 ---@field path string Of a spawn: the new instance.
 
----A path such as "/order:42/ship", a child's segment, or the future of a spawn.
+---A path such as "/order:42/ship", or the future of a spawn.
 ---@alias stemma.Address string|stemma.Future
 
 ---@alias stemma.When stemma.Duration|{ at: stemma.Time }

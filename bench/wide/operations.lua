@@ -1,0 +1,184 @@
+-- The rows for the operations. Each runs on a new node, where bench/wide/program is deployed.
+local shapes = require "shapes"
+local eventually = require("spec.support.server").eventually
+
+---An operation's name and its positional arguments, but for the payload.
+---@class bench.Request
+---@field [integer] string|integer
+---@field payload? any
+---@field files? table<string, string> Of `deploy`.
+---@field options? table<string, any>
+
+---@class bench.Operation
+---@field name string It begins with the operation.
+---@field n? integer The small size; by default 100.
+---@field prepare? fun(node: stemma.Client, n: integer) Not timed.
+---@field ask bench.Request|fun(n: integer, i: integer, scratch: string): bench.Request
+---@field once? boolean It is asked once, and the unit is one of the n items. Otherwise the unit is a request.
+---@field shows? string|fun(n: integer): string What the last answer must hold.
+---@field done? fun(node: stemma.Client, n: integer, requests: integer): any Timed, and tried until it holds.
+
+local ALL = { limit = 1000000 }
+
+local function having(what)
+  return function(node, n)
+    node:call("/peer", what, n)
+    node:call("/peer", "echo")
+  end
+end
+
+local function keeping(shape)
+  return function(node, n) node:call("/peer", "keep", shapes.of[shape].make(n)) end
+end
+
+local function with_mail(node, n)
+  node:call("/peer:busy", "echo")
+  node:suspend("/peer:busy")
+  having("mail")(node, n)
+end
+
+local function with_history(node, n)
+  node:start("/veteran", n)
+  eventually(function() return node:inspect("/veteran").steps > n end)
+end
+
+local function with_sleepers(node, n)
+  node:start("/parent", n)
+  eventually(function() return node:inspect("/parent").children == n end)
+end
+
+local function source(process, edition)
+  return ('require("stemma").process("%s").on.edition = function() return %d end\n'):format(process, edition)
+end
+
+local function with_versions(node, n)
+  for i = 1, n do node:deploy { ["app.lua"] = source("app", i) } end
+end
+
+local function many_files(n)
+  local files = {}
+  for i = 1, n do files["app" .. i .. ".lua"] = source("app" .. i, 1) end
+  return files
+end
+
+local function many_modules(n)
+  local files = { ["app.lua"] = source("app", 1) }
+  for i = 1, n do
+    files["lib/m" .. i .. ".lua"] = ("return { twice = function(x) return 2 * x + %d end }"):format(i)
+    files["app.lua"] = files["app.lua"] .. ('require "lib.m%d"\n'):format(i)
+  end
+  return files
+end
+
+local function long_file(n)
+  local function handler(i) return ("function app.on:h%d(x) self.state.x = x + %d end"):format(i, i) end
+  return { ["app.lua"] = 'local app = require("stemma").process("app")\n' .. table.concat(shapes.list(n, handler), "\n") }
+end
+
+local function deploying(files) return function(n) return { "deploy", files = files(n) } end end
+
+local function outdated(prepare)
+  return function(node, n)
+    prepare(node, n)
+    local files = node:source("peer").files
+    files["main.lua"] = files["main.lua"] .. "-- A change.\n"
+    node:deploy(files)
+  end
+end
+
+local function last(prefix) return function(n) return prefix .. n end end
+local function status(path, wanted) return function(node) return node:inspect(path).status == wanted end end
+local function seen(path) return function(node, n) return node:query(path, "seen") == n end end
+local function none(wanted)
+  return function(node) return #node:list("/parent", { status = wanted, limit = 1 }) == 0 end
+end
+
+---@type bench.Operation[]
+local rows = {
+  { name = "deploy, n files", n = 10, once = true, ask = deploying(many_files), shows = last("app") },
+  { name = "deploy, n modules", n = 10, once = true, ask = deploying(many_modules), shows = "app.lua" },
+  { name = "deploy, n handlers", once = true, ask = deploying(long_file), shows = "app.lua" },
+  { name = "deploy, after n versions", n = 3, prepare = with_versions, shows = "app.lua",
+    ask = function(_, i) return { "deploy", files = { ["app.lua"] = source("app", -i) } } end },
+  { name = "versions, n", n = 3, once = true, prepare = with_versions, ask = { "versions", "app" }, shows = last("") },
+  { name = "versions, beside n roots", prepare = having("roots"), ask = { "versions", "sleeper" }, shows = last("") },
+  { name = "source, n modules", n = 10, once = true, ask = { "source", "app" }, shows = last("lib/m"),
+    prepare = function(node, n) node:deploy(many_modules(n)) end },
+  { name = "rollback, among n versions", n = 3, prepare = with_versions, shows = "app",
+    ask = function(n, i) return { "rollback", "app", i % n + 1 } end },
+  { name = "upgrade, n sleepers", once = true, prepare = outdated(having("roots")), ask = { "upgrade", "sleeper" },
+    done = function(node, n) return node:inspect("/sleeper:" .. n).version == 2 end },
+  { name = "upgrade, n steps", once = true, prepare = outdated(with_history), ask = { "upgrade", "veteran" },
+    done = function(node) return node:inspect("/veteran").version == 2 end },
+  { name = "start, beside n roots", prepare = having("roots"), ask = { "start", "sleeper" }, shows = "/sleeper:" },
+  { name = "call, beside n roots", prepare = having("roots"), ask = { "call", "/peer", "echo", payload = "hello" },
+    shows = "hello" },
+  { name = "send, behind n messages", prepare = with_mail, ask = { "send", "/peer:busy", "tick" },
+    done = function(node, n, sent) return node:inspect("/peer:busy").mail == n + sent end },
+  { name = "query, past n messages", prepare = with_mail, ask = { "query", "/peer:busy", "seen" }, shows = "0" },
+  { name = "query, n records", once = true, prepare = keeping("records"), ask = { "query", "/peer", "kept" },
+    shows = last("né ") },
+  { name = "result, among n records", prepare = having("records"), shows = last(""),
+    ask = function(n) return { "result", "/quick:" .. n } end },
+  { name = "list, all n", once = true, prepare = having("roots"), ask = { "list", options = ALL },
+    shows = last("/sleeper:") },
+  { name = "list, 10 of n", prepare = having("roots"), ask = { "list", options = { limit = 10 } }, shows = "/sleeper:1" },
+  { name = "list, one process among n", prepare = having("roots"), ask = { "list", options = { process = "peer" } },
+    shows = "/peer" },
+  { name = "list, searching n", once = true, prepare = having("roots"), shows = last("/sleeper:"),
+    ask = function(n) return { "list", options = { contains = "R:" .. n } } end },
+  { name = "tree, n children", once = true, prepare = having("children"), ask = { "tree", "/peer", options = ALL },
+    shows = last("peer:") },
+  { name = "inspect, n records", once = true, prepare = keeping("records"), ask = { "inspect", "/peer" },
+    shows = "né 1" },
+  { name = "inspect, n keys", once = true, prepare = keeping("keys"), ask = { "inspect", "/peer" }, shows = "customer" },
+  { name = "inspect, with n timers", prepare = having("timers"), ask = { "inspect", "/peer" }, shows = last("") },
+  { name = "inspect, with n messages", prepare = with_mail, ask = { "inspect", "/peer:busy" }, shows = last("") },
+  { name = "why, n children", once = true, prepare = with_sleepers, ask = { "why", "/parent" }, shows = "sleep" },
+  { name = "why, n waiters", n = 10, once = true, prepare = having("waiters"), ask = { "why", "/peer:busy" },
+    shows = "main.lua" },
+  { name = "why, a chain of n", n = 10, once = true, shows = "/link:",
+    ask = function(n) return { "why", "/link:" .. n } end,
+    prepare = function(node, n)
+      node:start("/link:" .. n, n)
+      eventually(function() return pcall(node.inspect, node, "/link:1") end)
+    end },
+  { name = "history, n steps", once = true, prepare = with_history, ask = { "history", "/veteran" }, shows = "reply" },
+  { name = "summary, of n roots", ask = { "summary" }, shows = "sleeper", prepare = function(node, n)
+    having("roots")(node, n)
+    eventually(function() return node:summary().instances.total > n end)
+  end },
+  { name = "watch, n children", prepare = having("children"), ask = { "watch", "/peer" }, shows = "running" },
+  { name = "logs, 10 of n", prepare = having("lines"), ask = { "logs", options = { limit = 10 } }, shows = last("line ") },
+  { name = "suspend, n children", once = true, prepare = with_sleepers, ask = { "suspend", "/parent" },
+    done = none("running") },
+  { name = "resume, n messages", once = true, prepare = with_mail, ask = { "resume", "/peer:busy" },
+    done = seen("/peer:busy") },
+  { name = "cancel, n children", once = true, prepare = with_sleepers, ask = { "cancel", "/parent" },
+    done = status("/parent", "cancelled") },
+  { name = "terminate, n children", once = true, prepare = with_sleepers, ask = { "terminate", "/parent" },
+    done = none("live") },
+  { name = "faults, n", once = true, prepare = having("faults"), ask = { "faults", "/peer" }, shows = "early" },
+  { name = "redeliver, all n", once = true, ask = { "redeliver", "/peer" }, done = seen("/peer"),
+    prepare = function(node, n)
+      having("faults")(node, n)
+      node:call("/peer", "keep", true)
+    end },
+  { name = "statistics, beside n roots", prepare = having("roots"), ask = { "statistics" }, shows = "steps" },
+  { name = "whoami", n = 1, ask = { "whoami" }, shows = "admin" },
+  { name = "token, after n", n = 3, ask = { "token", options = { role = "read" } },
+    done = function(node, n, made) return #node:token("list") == n + made end,
+    prepare = function(node, n)
+      for _ = 1, n do node:token { role = "read" } end
+    end },
+  { name = "backup, n roots", once = true, prepare = having("roots"), shows = "copy",
+    ask = function(_, _, scratch) return { "backup", scratch .. "/copy" } end },
+}
+
+for _, shape in ipairs { "records", "floats", "keys", "nests", "text" } do
+  rows[#rows + 1] = { name = "call, carrying " .. shape, n = 500, once = true,
+    ask = function(n) return { "call", "/peer", "echo", payload = shapes.of[shape].make(n) } end,
+    shows = ({ records = last("né "), floats = "1.414", keys = last("number/"), nests = "below", text = "café" })[shape] }
+end
+
+return rows
