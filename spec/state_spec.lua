@@ -29,6 +29,53 @@ modes.describe("durable state", function(deploy)
     ]], "return { state.a == state.b[1], state.a.itself == state.a, state.a.owner == state }"))
   end)
 
+  it("walks a large table as it walks a plain copy, whatever was added, removed and undone before", function()
+    local node = deploy [[
+      local function any_key(spread)
+        local i = math.random(spread)
+        return ({ i, i + 0.0, i + 0.5, -i, "k" .. i, i % 2 == 0 })[math.random(spread > 100 and 6 or 2)]
+      end
+      local function walk(t, added)
+        local seen = { tostring(next(t)) }
+        for key in pairs(t) do
+          seen[#seen + 1], t[added] = tostring(key), true
+        end
+        for key in next, t do seen[#seen + 1] = tostring(key) end
+        return table.concat(seen, " ")
+      end
+      local function compare(t, spread)
+        local copy, added = stemma.list(), any_key(spread)
+        for i = 1, spread do
+          for _, key in ipairs { i, i + 0.5, -i, "k" .. i, i % 2 == 0 } do copy[key] = t[key] end
+        end
+        assert(next(t) == next(copy) and walk(t, added) == walk(copy, added))
+      end
+      function main:init(size)
+        self.state.t = {}
+        for i = 1, size do self.state.t[i] = true end
+      end
+      function main.on:churn(job)
+        local t = self.state.t
+        for _ = 1, job.writes do
+          local first, choice = next(t), math.random(4)
+          if choice == 1 and first ~= nil then t[first] = nil else t[any_key(job.spread)] = choice > 1 or nil end
+          if math.random(20) == 1 then compare(t, job.spread) end
+        end
+        if job.fails then error { code = "undone" } end
+        compare(t, job.spread)
+        return true
+      end
+    ]]
+    for _, spread in ipairs { 60, 200 } do
+      local path = node:start("main", spread)
+      for round = 1, 12 do
+        local job = { spread = spread, writes = round % 4 == 0 and 300 or 10, fails = round % 2 == 0 }
+        if job.fails then assert.are.equal("undone", node:error_of("call", path, "churn", job).code) end
+        assert.is_true(node:call(path, "churn", { spread = spread, writes = round % 3 }))
+      end
+    end
+  end)
+
   it("may have any depth", function()
     assert.are.equal(70000, after(
       "local chain for _ = 1, 70000 do chain = { next = chain } end state.chain = chain",

@@ -26,5 +26,7 @@ _Noreturn void sandbox_raise(lua_State *L, const char *format, ...);
 struct bytes sandbox_to_text(lua_State *L, int index);
 /* Pushes a list of a plain table's keys, in the order of `pairs`, and returns their count. */
 lua_Integer sandbox_push_keys(lua_State *L, int table);
+/* The same, but the count is negative unless the keys are just 1 to that count. */
+lua_Integer sandbox_push_signed_keys(lua_State *L, int table);
 
 #endif

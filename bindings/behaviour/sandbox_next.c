@@ -3,6 +3,8 @@
 #include "behaviour/sandbox_order.h"
 
 #include "behaviour/freeze.h"
+#include "behaviour/state_order.h"
+#include "behaviour/value_parts.h"
 
 enum { FEW_KEYS = 16 };
 
@@ -49,11 +51,23 @@ static void push_sorted_keys(lua_State *L, int table, lua_Integer count) {
     lua_settop(L, keys);
 }
 
-lua_Integer sandbox_push_keys(lua_State *L, int table) {
+lua_Integer sandbox_push_signed_keys(lua_State *L, int table) {
     table = lua_absindex(L, table);
-    lua_Integer count = llabs(count_keys(L, table));
-    push_sorted_keys(L, table, count);
+    lua_Integer count = count_keys(L, table);
+    push_sorted_keys(L, table, llabs(count));
     return count;
+}
+
+lua_Integer sandbox_push_keys(lua_State *L, int table) { return llabs(sandbox_push_signed_keys(L, table)); }
+
+/* After a look at all the keys of argument 1. Only the state tells of its changes. */
+static void want_order(lua_State *L, int contents, lua_Integer count) {
+    if (count > STATE_ORDER_FEW_KEYS && value_mark(L, &machine_of(L)->values, 1) == MARK_STATE)
+        state_order_want(L, contents);
+}
+
+static bool push_kept_keys(lua_State *L, int contents, lua_Integer *count) {
+    return contents != 1 && state_order_push_keys(L, contents, count);
 }
 
 /* If argument 1 is frozen, pushes its keys, and maybe more below them. */
@@ -146,9 +160,10 @@ static int base_pairs(lua_State *L) {
     }
     int contents = begin_turn(L);
     lua_Integer count = -1;
-    if (!push_frozen_keys(L, contents)) {
+    if (!push_frozen_keys(L, contents) && !push_kept_keys(L, contents, &count)) {
         count = count_keys(L, contents);
-        if (count < 0) push_sorted_keys(L, contents, -count);
+        want_order(L, contents, -count);
+        if (count < 0 && !push_kept_keys(L, contents, &count)) push_sorted_keys(L, contents, -count);
     }
     lua_pushinteger(L, count);
     lua_pushcclosure(L, count < 0 ? iterate_keys : iterate_array, count < 0 ? 2 : 1);
@@ -218,7 +233,7 @@ static int base_next(lua_State *L) {
     if (known != LUA_TNIL) {
         bool is_first = lua_isnil(L, 2);
         if (known == LUA_TBOOLEAN && !is_first) {
-            sandbox_push_keys(L, contents);
+            if (!push_kept_keys(L, contents, &(lua_Integer){0})) sandbox_push_keys(L, contents);
             lua_pushvalue(L, -1);
             remember(L);
         }
@@ -226,7 +241,12 @@ static int base_next(lua_State *L) {
         lua_pushnil(L);
         remember(L);
     }
+    if (contents != 1 && lua_isnil(L, 2) && state_order_push_first(L, contents)) {
+        lua_pushvalue(L, -1);
+        return lua_rawget(L, contents) == LUA_TNIL ? 1 : 2;
+    }
     lua_Integer count = push_least(L, contents);
+    if (lua_isnil(L, 2)) want_order(L, contents, count);
     if (lua_isnil(L, -1)) return 1;
     if (count > FEW_KEYS && !lua_isnil(L, 2)) {
         lua_pushboolean(L, true);

@@ -1,6 +1,7 @@
 /* The proxies' metatable. */
 #include <math.h>
 
+#include "behaviour/state_order.h"
 #include "behaviour/state_parts.h"
 
 static _Noreturn void raise_read_only(lua_State *L, const char *running) {
@@ -50,7 +51,7 @@ static inline void write_through(lua_State *L, int proxy) {
     state_log_write(L, &machine->barrier);
     lua_pushvalue(L, -3);
     lua_pushvalue(L, -3);
-    lua_rawset(L, -3);
+    state_order_write(L, &machine->barrier, -3);
 }
 
 void state_write(lua_State *L, int proxy) {

@@ -16,6 +16,7 @@ struct barrier {
     int seen;              /* A reference to the keys that a long step has logged already. */
     lua_State *recent;     /* What `log` refers to: a thread, whose stack is the cheapest list Lua has. */
     lua_Integer touched;   /* How many tables `seen` has before-images of. */
+    int orders;            /* A reference to what state_order.h keeps, or 0. */
 };
 
 /* Fills in the metatable of MARK_STATE, and the machine's barrier, whose `root` is then LUA_NOREF. */

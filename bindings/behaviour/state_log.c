@@ -3,6 +3,7 @@
  *   seen[backing] = {key = image}, or true if the step made that backing, which then needs no undoing;
  *   seen[n] = the n-th backing that has images.
  * Its keys are weak, so that it does not keep the step's garbage. */
+#include "behaviour/state_order.h"
 #include "behaviour/state_parts.h"
 
 enum { RECENT_WRITES = 256, SLOTS_PER_WRITE = 3 };
@@ -113,7 +114,7 @@ static void undo_seen(lua_State *L, const struct barrier *barrier) {
             } else {
                 lua_pushvalue(L, -2);
             }
-            lua_rawset(L, backing);
+            state_order_write(L, barrier, backing);
         }
         lua_settop(L, seen);
     }
@@ -126,7 +127,7 @@ void state_undo(lua_State *L) {
     undo_seen(L, barrier);
     while (lua_gettop(barrier->recent)) {
         lua_xmove(barrier->recent, L, SLOTS_PER_WRITE);
-        lua_rawset(L, -3);
+        state_order_write(L, barrier, -3);
         lua_pop(L, 1);
     }
     state_keep(L);
@@ -183,6 +184,6 @@ void state_flip(lua_State *L, bool back) {
             lua_pop(L, 1);
             lua_pushnil(L);
         }
-        lua_rawset(L, backing);
+        state_order_write(L, &machine_of(L)->barrier, backing);
     }
 }
