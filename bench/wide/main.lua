@@ -1,13 +1,12 @@
 -- Runs each row in each way at three sizes, and prints the table.
 local files = require "spec.support.files"
-local lfs = require "lfs"
 local socket = require "socket"
 local ways = require "ways"
 
 local calls, operations = require "rows", require "operations"
 
 local TIMED_ELSEWHERE_OR_NOT_YET = "http fetch sql transact subscribe unsubscribe"
-local STEEP = 3 -- Ten times the size may cost a unit this much more: caches, and logarithms.
+local STEEP = 4 -- Ten times the size may cost a unit this much more: caches, and logarithms.
 local MOST_SECONDS = 15 -- A size that promises to take longer is left out.
 local NAME_WIDTH, CELL_WIDTH = 38, 29
 
@@ -26,15 +25,15 @@ local function is_chosen(row, way)
   return true
 end
 
----Those of the names that no row's name holds as a word.
-local function without_rows(names, rows)
+---Each of the names must stand alone, between commas, in some row's name.
+local function require_rows(names, rows)
   local words, missing = {}, {}
   for word in TIMED_ELSEWHERE_OR_NOT_YET:gmatch("%S+") do words[word] = true end
   for _, row in ipairs(rows) do
     for word in (row.name .. ","):gmatch(" ?([^,]+),") do words[word] = true end
   end
   for name in pairs(names) do missing[#missing + 1] = not words[name] and name or nil end
-  return missing
+  assert(#missing == 0, "no row times " .. table.concat(missing, ", "))
 end
 
 local function check_coverage()
@@ -42,29 +41,17 @@ local function check_coverage()
   for name in files.read("bindings/host/types/self.lua"):gmatch("function Self:([%w_]+)") do methods[name] = true end
   local client <close> = require("stemma.client").connect("http://127.0.0.1:7420", "unused")
   for name in pairs(getmetatable(client).__index) do offered[name] = name ~= "close" or nil end
-  local missing = table.concat(without_rows(methods, calls), " ") .. " " .. table.concat(without_rows(offered, operations), " ")
-  assert(missing == " ", "no row times: " .. missing)
-end
-
----Of this process, the commands that it has run, and the server.
-local function cpu_seconds(server)
-  local user, system = files.read("/proc/self/stat"):match("%) " .. ("%S+ "):rep(13) .. "(%d+) (%d+)")
-  local seconds = (user + system) / 100
-  if not server then return os.clock() end
-  local tasks = "/proc/" .. server.job.pid .. "/task/"
-  for task in lfs.dir(tasks) do
-    if tonumber(task) then seconds = seconds + files.read(tasks .. task .. "/schedstat"):match("%d+") / 1e9 end
-  end
-  return seconds + os.clock()
+  require_rows(methods, calls)
+  require_rows(offered, operations)
 end
 
 local function measure(row, way, n)
-  local clock, seconds = cpu and cpu_seconds or socket.gettime, 0
-  local units = way.run(row, n, function(work, server)
+  local clock, seconds = cpu and way.is_local and os.clock or socket.gettime, 0
+  local units = way.run(row, n, function(work)
     collectgarbage()
-    local began = clock(server)
+    local began = clock()
     work()
-    seconds = clock(server) - began
+    seconds = clock() - began
   end)
   return seconds / units, seconds
 end
@@ -105,7 +92,7 @@ local printed = 0
 
 local function section(title, rows, its_ways, default_n)
   local titles, before = {}, printed
-  for i, way in ipairs(its_ways) do titles[i] = way.name .. " " end
+  for i, way in ipairs(its_ways) do titles[i] = way.name .. (cpu and way.is_local and " (CPU) " or " ") end
   for index, row in ipairs(rows) do
     row.index, row.n = index, row.n or default_n
     local cells = {}
@@ -119,8 +106,7 @@ local function section(title, rows, its_ways, default_n)
 end
 
 check_coverage()
-print(("%s time a unit at n, 10n and 100n, and its last growth; ! marks more than %dx."):format(
-  cpu and "CPU" or "Elapsed", STEEP))
+print(("Time a unit at n, 10n and 100n, and its last growth; ! marks more than %dx."):format(STEEP))
 section("In an instance", calls, ways.inside, 200)
 section("Operation", operations, ways.outside, 100)
 assert(printed > 0, "no row matches: " .. table.concat(filters, " "))

@@ -24,6 +24,7 @@ local function having(what)
   return function(node, n)
     node:call("/peer", what, n)
     node:call("/peer", "echo")
+    node:list { limit = 1 } -- Has the store fold its log, as it soon would by itself.
   end
 end
 

@@ -1,4 +1,4 @@
--- The ways to run a row. Each sets the scene, and has `timed(work, server)` run what counts.
+-- The ways to run a row. Each sets the scene, and has `timed(work)` run what counts.
 local files = require "spec.support.files"
 local server = require "spec.support.server"
 local shapes = require "shapes"
@@ -9,11 +9,10 @@ local testing = require "stemma.testing"
 
 local PROGRAM = "bench/wide/program"
 
----@alias bench.Timed fun(work: fun(), server: spec.Server?)
-
 ---@class bench.Way
 ---@field name string
----@field run fun(row: table, n: integer, timed: bench.Timed): integer Returns the number of units.
+---@field is_local boolean All its work is done in this process.
+---@field run fun(row: table, n: integer, timed: fun(work: fun())): integer Returns the number of units.
 
 local function new_node(folder)
   local node = testing.new { data = folder.path .. "/data" }
@@ -23,7 +22,7 @@ end
 
 ---@return bench.Way
 local function inside(name, durable)
-  return { name = name, run = function(row, n, timed)
+  return { name = name, is_local = true, run = function(row, n, timed)
     local folder <close> = files.scratch()
     local node <close> = new_node(folder)
     local job, units = { row = row.index, n = n }, row.units or n
@@ -116,7 +115,7 @@ end
 ---@param repeats integer Of a row whose unit is a request.
 ---@return bench.Way
 local function outside(name, repeats, by)
-  return { name = name, run = function(row, n, timed)
+  return { name = name, is_local = by == by_kit, run = function(row, n, timed)
     local folder <close> = files.scratch()
     local place <close> = by ~= by_kit and server.start { path = PROGRAM } or nil
     local node <close> = place and place:client() or new_node(folder)
@@ -132,7 +131,7 @@ local function outside(name, repeats, by)
         assert(socket.gettime() < deadline, "it had no effect")
         socket.sleep(0.001)
       end
-    end, place)
+    end)
     local shows = type(row.shows) == "function" and row.shows(n) or row.shows
     local text = type(answer) == "string" and answer or stemma.json.encode(answer)
     assert(row.done or text:find(shows, 1, true), ("the answer has no %s: %s"):format(shows, text:sub(1, 200)))

@@ -140,11 +140,13 @@ return {
     self:send("/host/peer:1", "tick")
     return #self:all(futures)
   end },
-  { name = "wait, n waiters let go in turn", n = 20, work = function(self, n)
-    local futures = requests(self, n, "queue", "/host/peer:1")
-    for _ = 1, n do self:send("/host/peer:1", "tick") end
+  { name = "wait, 100 steps that n waiters watch", n = 20, work = function(self, n)
+    local futures = list(n, function() return self:request("/host/peer:1", "queue", 100) end)
+    for _ = 1, 100 do self:send("/host/peer:1", "tick") end
     return #self:all(futures)
   end },
+  { name = "call, beside n waiters", n = 20, units = FEW, work = few_calls,
+    prepare = function(self, n) requests(self, n, "queue", "/host/peer:1") end },
   { name = "after, due together", work = function(self, n)
     for _ = 1, n do self:after(1, "tick") end
     return heard(self, n)
@@ -210,7 +212,7 @@ return {
     for _ = 1, n do self:count("sold") end
     return summary(self).counts.sold
   end },
-  { name = "count, n names, a step each", n = 50, work = function(self, n)
+  { name = "count, n names, a step each", n = 10, work = function(self, n)
     for i = 1, n do self:count("sold " .. i, calls(self, 1)) end
     return shapes.count(summary(self).counts)
   end },

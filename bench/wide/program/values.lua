@@ -87,19 +87,19 @@ local rows = {
   each("pairs, the first of n", holding("keys"), function(t)
     local iterate, over, start = pairs(t)
     return iterate(over, start)
-  end, 200, FEW),
+  end, 50),
   once("next, a walk that deletes", holding("keys"), drain),
-  each("next, is it empty", holding("keys"), function(t) return next(t) end, 200, FEW),
-  each("next, taking the first", holding("keys"), take_first, 100),
-  each("next, taking the first of a list", numbers, take_first, 100),
+  each("next, is it empty", holding("keys"), function(t) return next(t) end, 50),
+  each("next, taking the first", holding("keys"), take_first, 50),
+  each("next, taking the first of a list", numbers, take_first, 50),
   each("next, taking one and adding one", holding("sparse"), function(t, i, n)
     t[(n + i) * 1000] = i
     return take_first(t) == i * 1000
-  end, 100),
+  end, 50),
   each("next, taking the first, a step each", holding("keys"), function(t, _, _, self)
     step(self)
     return take_first(t)
-  end, 100),
+  end, 50),
   each("#, appending", empty, function(t, i)
     t[#t + 1] = i
     return #t == i
