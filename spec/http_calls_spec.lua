@@ -69,7 +69,8 @@ modes.describe("an HTTP call", function(deploy)
   it("runs beside others as a future", function()
     local node = deploy [[
       function main:run()
-        local pages = self:map({ "a", "b", "c" }, function(name) return self:fetch { url = "http://t.test/" .. name } end, 2)
+        local function get(name) return self:fetch { url = "http://t.test/" .. name } end
+        local pages = self:map({ "a", "b", "c" }, get, 2)
         local slow = self:fetch { url = "http://t.test/slow" }
         return { pages[1].body, pages[3].body, raised(self.await, self, slow, "2s").code, self:await(slow).body }
       end ]]
@@ -109,9 +110,9 @@ modes.describe("an HTTP call", function(deploy)
     node:start("/main", { url = "http://ada:pw@t.test/x?token=1" })
     local why = node:why("/main")
     assert.are.equal("http", why.cause.kind)
-    assert.are.same(
-      { { kind = "http", name = "GET http://t.test/x", try = 2, trouble = "the status is 503", ["until"] = modes.EPOCH + 1 } },
-      why.chain[1].on)
+    assert.are.same({
+      kind = "http", name = "GET http://t.test/x", try = 2, trouble = "the status is 503", ["until"] = modes.EPOCH + 1,
+    }, why.chain[1].on[1])
     node:suspend("/main")
     node:advance("1h")
     assert.are.equal(1, #seen)

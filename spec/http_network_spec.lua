@@ -16,6 +16,7 @@ local SOURCE = [[
   function main:run(request)
     local place = request.secret
     request.secret = nil
+    request.url = request.url or stemma.secret("HOOK", request.body .. "/%s?do=404")
     if place then request[place] = { token = key, plain = "1" } end
     return select(2, pcall(self.http, self, request))
   end ]]
@@ -30,7 +31,7 @@ local function call(node, request) return node:start("main", request, { wait = t
 
 describe("an HTTP call over the network #threads", function()
   local site, node
-  before_each(function() site, node = web.start(), open { workers = 2, secrets = { KEY = SECRET } } end)
+  before_each(function() site, node = web.start(), open { workers = 2, secrets = { KEY = SECRET, HOOK = "T0/B0" } } end)
   after_each(function()
     local _ <close> = site
     node:close()
@@ -85,6 +86,13 @@ describe("an HTTP call over the network #threads", function()
     assert.are.same({ key = "[secret KEY]" }, call(node, { url = site.url, secret = "headers" }).json)
   end)
 
+  it("keeps a secret URL out of its error and history", function()
+    local path = node:start("main", { body = site.url })
+    assert.are.equal(404, node:result(path).response.status)
+    assert.are.equal(1, #site:seen("/T0/B0"))
+    assert.not_matches("T0/B0", stemma.json.encode { node:result(path), node:history(path) })
+  end)
+
   it("raises not_found for a secret that is not set", function()
     local bare <close> = open()
     local err = call(bare, { url = site.url, secret = "headers" })
@@ -100,7 +108,8 @@ describe("an HTTP call over the network #threads", function()
     call(node, { url = site.url .. "/a?do=303&location=" .. other.url .. "/c", secret = "headers", body = "x" })
     local seen = other:seen()[1]
     assert.are.same({ "GET", "", "1" }, { seen.method, seen.body, seen.headers.plain, seen.headers.token })
-    assert.are.equal("refused", call(node, { url = site.url .. "/a?do=307&location=" .. other.url, secret = "form" }).code)
+    local err = call(node, { url = site.url .. "/a?do=307&location=" .. other.url, secret = "form" })
+    assert.are.equal("refused", err.code)
     assert.are.equal(1, #other:seen())
   end)
 
@@ -131,7 +140,9 @@ describe("an HTTP call over the network #threads", function()
       "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key,
       "-out", certificate, "-subj", "/CN=localhost",
     }
-    local secure <close> = shell.start { "openssl", "s_server", "-www", "-accept", "127.0.0.1:0", "-key", key, "-cert", certificate }
+    local secure <close> = shell.start {
+      "openssl", "s_server", "-www", "-accept", "127.0.0.1:0", "-key", key, "-cert", certificate,
+    }
     local port
     repeat port = assert(secure:line()):match("^ACCEPT .*:(%d+)") until port
     assert.matches("certificate", call(node, { url = "https://localhost:" .. port }).message)

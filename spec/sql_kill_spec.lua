@@ -40,7 +40,8 @@ describe("a transaction across kill -9 #slow", function()
     pg:sql("one", "drop table if exists debits; create table debits (id int, stamp serial)")
     pg:sql(to, "drop table if exists credits; create table credits (id int, note text)")
     bank = server.start {
-      path = "spec/fixtures/teller.lua", "--database", "one=" .. pg:url("one", port), "--database", to .. "=" .. pg:url(to, port),
+      path = "spec/fixtures/teller.lua",
+      "--database", "one=" .. pg:url("one", port), "--database", to .. "=" .. pg:url(to, port),
     }
   end
 
@@ -50,7 +51,8 @@ describe("a transaction across kill -9 #slow", function()
   local function check_books(tellers)
     local client, moved, ids = bank:client(), 0, {}
     for teller = 1, tellers do
-      assert.are.equal("refused", select(2, pcall(client.call, client, "/teller:" .. teller, "move", { id = -1, to = to })).code)
+      local _, err = pcall(client.call, client, "/teller:" .. teller, "move", { id = -1, to = to })
+      assert.are.equal("refused", err.code)
       moved = moved + client:query("/teller:" .. teller, "moved")
     end
     for id = 2, last_id, 2 do ids[#ids + 1] = id end
@@ -141,12 +143,15 @@ end)
 describe("a transaction on SQLite across kill -9 #slow", function()
   it("leaves one letter for each transfer", function()
     local folder <close> = files.scratch()
-    local function sql(text) return shell.run { "sqlite3", "-cmd", ".timeout 9000", folder.path .. "/bank.db", text }.out end
+    local file = folder.path .. "/bank.db"
+    local function sql(text) return shell.run { "sqlite3", "-cmd", ".timeout 9000", file, text }.out end
     sql "create table debits (id int, stamp int default (random())); create table credits (id int, note text)"
-    local bank <close> = server.start { path = "spec/fixtures/teller.lua", "--database", "one=sqlite:" .. folder.path .. "/bank.db" }
+    local bank <close> = server.start { path = "spec/fixtures/teller.lua", "--database", "one=sqlite:" .. file }
     for round = 0, 9 do
       local client = bank:client()
-      for id = round * 30 + 1, round * 30 + 30 do client:send("/teller:" .. id // 2 % 4, "move", { id = id, to = "one" }) end
+      for id = round * 30 + 1, round * 30 + 30 do
+        client:send("/teller:" .. id // 2 % 4, "move", { id = id, to = "one" })
+      end
       bank:restart()
     end
     local client = bank:client()

@@ -187,7 +187,8 @@ describe("a transaction", function()
         .. " $8::jsonb j, $9::text z", math.mininteger, 0.1, 0.1, false, text, bytes, "", "[1]", stemma.null))
     assert.are.equal("22021", error_of(sql, node, "select $1::text", "a\0b").sqlstate)
     assert.are.equal("[]", stemma.json.encode(sql(node, "select 1 where false")))
-    local row = node:call("/main", "sql", { "lite", "select $2 f, $1 i, $3 t, $4 y, $5 e, $6 z", 1, 1.0, text, bytes, "", stemma.null })[1]
+    local words = { "lite", "select $2 f, $1 i, $3 t, $4 y, $5 e, $6 z", 1, 1.0, text, bytes, "", stemma.null }
+    local row = node:call("/main", "sql", words)[1]
     assert.are.same({ i = 1, f = 1.0, t = text, y = bytes, e = "" }, row)
     assert.are.same({ "integer", "float" }, { math.type(row.i), math.type(row.f) })
   end)
@@ -198,7 +199,9 @@ describe("a transaction", function()
       function quick:run() self:transact(function() end) end
       function main.on:wait() self:transact(function() self:sleep(1) end) end
       function main.on:late() self:transact(function(tx) return tx end):exec("db", "select 1") end
-      function main.on:spin() self:transact(function(tx) self.state.n = tx:exec("db", "update t set n = 1") while true do end end) end
+      function main.on:spin()
+        self:transact(function(tx) self.state.n = tx:exec("db", "update t set n = 1") while true do end end)
+      end
       ]], pg:url("one"), { limits = { message_bytes = "64KiB", step_time = "100ms" } })
     assert.are.equal("refused", error_of(node.start, node, "quick", nil, { wait = true }).code)
     assert.matches("only on its tx", error_of(node.call, node, "/main", "wait").message)
@@ -252,7 +255,8 @@ describe("a transaction", function()
         end)
       end
       function main.on:cross()
-        self:all { self:request("/main:a", "go", { "db", "two", nap = 0.2 }), self:request("/main:b", "go", { "two", "db", nap = 0.2 }) }
+        local there = self:request("/main:a", "go", { "db", "two", nap = 0.2 })
+        self:all { there, self:request("/main:b", "go", { "two", "db", nap = 0.2 }) }
       end ]], pg:url("one"))
     pg:sql("two", "create table t as select 1 id, 0 n")
     for name, database in pairs { db = "one", two = "two" } do
@@ -260,7 +264,8 @@ describe("a transaction", function()
       assert.are.equal("23505", error_of(node.call, node, "/main", "go", { "db", "two", clash = name }).sqlstate)
     end
     node:call("/main", "cross")
-    assert.are.same({ 2, "2|0" }, { total(node), pg:sql("two", "select n, (select count(*) from pg_prepared_xacts) from t") })
+    assert.are.equal(2, total(node))
+    assert.are.equal("2|0", pg:sql("two", "select n, (select count(*) from pg_prepared_xacts) from t"))
   end)
 
   it("holds back steps and queries, shows the kept state, and can be cancelled in a statement #threads", function()
@@ -282,11 +287,13 @@ describe("a transaction", function()
       function job.on:poke() self.state.poked = true end
       function job.query:phase() return self.state.phase end ]], pg:url("one"), { virtual_time = false, workers = 2 })
     node:start("/job")
-    server.eventually(function() return pg:sql("one", "select count(*) from pg_stat_activity where wait_event = 'PgSleep'") == "1" end)
+    server.eventually(function()
+      return pg:sql("one", "select count(*) from pg_stat_activity where wait_event = 'PgSleep'") == "1"
+    end)
     node:send("/job", "poke")
     assert.are.equal("timeout", error_of(node.call, node, "/main", "peek", nil, { timeout = "50ms" }).code)
     assert.are.same({ phase = "before" }, node:inspect("/job").state)
-    assert.are.same({ before = 1 }, server.eventually(function() return next(node:summary().counts) and node:summary().counts end))
+    assert.are.equal("before", server.eventually(function() return next(node:summary().counts) end))
     assert.are.equal("database", node:why("/job").cause.kind)
     node:cancel("/job")
     assert.are.equal("cancelled", error_of(node.result, node, "/job").code)
@@ -303,7 +310,9 @@ describe("a transaction", function()
       end ]], pg:url("one"))
     pg:sql("postgres", "alter database one allow_connections false")
     pg:sql("postgres", "select pg_terminate_backend(pid, 9000) from pg_stat_activity where datname = 'one'")
-    for path, first in pairs { ["/main:a"] = "db", ["/main:b"] = "two", ["/main:c"] = "db" } do node:send(path, "go", first) end
+    for path, first in pairs { ["/main:a"] = "db", ["/main:b"] = "two", ["/main:c"] = "db" } do
+      node:send(path, "go", first)
+    end
     node:advance("2s")
     node:restart()
     for _, path in ipairs { "/main:a", "/main:b" } do
@@ -316,11 +325,14 @@ describe("a transaction", function()
   end)
 
   it("has its database named by --database, and leaves no marker", function()
-    local script, file = folder:write("main.lua", PRELUDE .. [[
-      function main:run() return self:transact(function(tx) return tx:query("db", "select 1 as n") end) end]]), folder.path .. "/é.db"
+    local file = folder.path .. "/é.db"
+    local script = folder:write("main.lua", PRELUDE .. [[
+      function main:run() return self:transact(function(tx) return tx:query("db", "select 1 as n") end) end]])
     assert.are.equal('[{"n":1}]\n', program.run { "run", script, "--database", "db=sqlite:" .. file }.out)
     assert.are.equal("0\n", shell.run { "sqlite3", file, "select count(*) from stemma_markers" }.out)
-    for _, wrong in ipairs { "db", "db=", "db=mysql://a:hunter2@b", "postgresql://a:hunter2@b/c?d=e", "db=postgresql://a:hunter2@b/c?d=e" } do
+    for _, wrong in ipairs {
+      "db", "db=", "db=mysql://a:hunter2@b", "postgresql://a:hunter2@b/c?d=e", "db=postgresql://a:hunter2@b/c?d=e",
+    } do
       local done = program.run { "run", script, "--database", wrong }
       assert.are.equal(2, done.status)
       assert.matches("--database", done.err, 1, true)

@@ -15,7 +15,8 @@ end
 local function stemma_rate(input, ...)
   local folder <close> = files.scratch()
   input.seconds = SECONDS
-  return rate_of({ shell.STEMMA, "run", "bench/effects/load.lua", "main", stemma.json.encode(input), "--data", folder.path, ... }, ".*")
+  local json = stemma.json.encode(input)
+  return rate_of({ shell.STEMMA, "run", "bench/effects/load.lua", "main", json, "--data", folder.path, ... }, ".*")
 end
 
 local function compare(title, ours, theirs)
@@ -42,7 +43,8 @@ local function compare_sql()
       return stemma_rate({ deed = "transact", accounts = ACCOUNTS }, "--database", "bank=" .. pg:url("one"))
     end, function()
       return rate_of({
-        "pgbench", "-n", "-c64", "-j2", "-T", SECONDS, "-M", protocol, "-D", "accounts=" .. ACCOUNTS, "-f", script, pg:url("one"),
+        "pgbench", "-n", "-c64", "-j2", "-T", SECONDS, "-M", protocol, "-D", "accounts=" .. ACCOUNTS,
+        "-f", script, pg:url("one"),
       }, "tps = ([%d.]+)")
     end)
   end

@@ -148,8 +148,10 @@ static size_t pack_body(lua_State *L, struct buffer *out) {
     return 1;
 }
 
+/* Pushes the URL. Gives its text, which for a secret is empty. */
 static struct bytes check_url(lua_State *L) {
     lua_getfield(L, SLOT_OPTIONS, "url");
+    if (library_test_secret(L, -1)) return NO_BYTES;
     struct bytes url = library_check_text(L, lua_gettop(L), "url");
     bool known =
         !g_ascii_strncasecmp(url.data, "http://", 7) || !g_ascii_strncasecmp(url.data, "https://", 8);
@@ -191,6 +193,8 @@ static void read_terms(lua_State *L, struct fetch *fetch) {
 
 /* The method and the URL, with no password or query. */
 static struct bytes make_label(const char *method, struct bytes url, char label[LIMITS_NAME_BYTES + 1]) {
+    if (url.size == 0)
+        return (struct bytes){label, (size_t)snprintf(label, LIMITS_NAME_BYTES, "%s (a secret URL)", method)};
     const char *authority = strchr(url.data, ':') + 3, *end;
     const char *at = memrchr(authority, '@', strcspn(authority, "/?#")), *host = at ? at + 1 : authority;
     snprintf(label, LIMITS_NAME_BYTES + 1, "%s %.*s%.*s", method, (int)(authority - url.data), url.data,
@@ -224,7 +228,8 @@ static int make_call(lua_State *L, struct step *step, struct promise *promise) {
     pack_text(out, "method");
     pack_text(out, method);
     pack_text(out, "url");
-    pack_string(out, url);
+    lua_getfield(L, SLOT_OPTIONS, "url");
+    pack_word(L, out, "url", NO_BYTES);
     pack_text(out, "idempotent");
     pack_flag(out, fetch.idempotent);
     pack_close_map(out, mark, count + 3);

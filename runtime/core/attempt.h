@@ -11,7 +11,7 @@ struct attempt {
     size_t answer_count;
     bool again; /* It has been rolled back, for another. */
 
-    /* transaction.c's. */
+    /* attempt_drive.c's. */
     struct message *question, *answer;
     bool opened, in_flight, in_doubt, committed;
 };
@@ -26,5 +26,18 @@ void attempt_end(struct attempt *attempt, struct buffer *payload);
 void attempt_record(const struct attempt *attempt, struct buffer *out);
 /* Runs one that has just begun from that record, up to its commit. False if it goes differently. */
 bool attempt_repeat(struct core *core, struct attempt *attempt, struct bytes record);
+
+/* attempt_drive.c: tells the outside, if that has heard of the attempt. */
+void attempt_roll_back(struct core *core, struct instance *instance, bool gated);
+
+/* transaction.c, which says what the message holds. Rewriting replaces it. */
+struct message *transaction_of(const struct instance *instance);
+struct task *transaction_task(struct instance *instance);
+struct message *transaction_rewrite(struct core *core, struct instance *instance, struct bytes database,
+                                    struct bytes key, struct bytes trouble);
+void transaction_note_trouble(struct core *core, struct instance *instance, struct bytes trouble);
+void transaction_pause(struct core *core, struct instance *instance, bool keeps_key);
+/* Lets the instance take other steps again. */
+void transaction_leave(struct core *core, struct instance *instance);
 
 #endif

@@ -68,10 +68,11 @@ end
 ---@return spec.Postgresql
 function postgresql.start(syncs)
   local folder, probe = files.scratch(), assert(socket.bind("127.0.0.1", 0))
-  local self = setmetatable({ folder = folder, port = tonumber((select(2, probe:getsockname()))), syncs = syncs }, Postgresql)
+  local _, port = probe:getsockname()
+  local self = setmetatable({ folder = folder, port = tonumber(port), syncs = syncs }, Postgresql)
   probe:close()
   if IS_ROOT then shell.run { "chown", "postgres", folder.path } end
-  local made = shell.run(as_owner("initdb", "-D", folder.path, "-U", "stemma", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"))
+  local made = shell.run(as_owner("initdb", folder.path, "-Ustemma", "-Atrust", "-EUTF8", "--no-locale", "-N"))
   assert(made.status == 0, made.err)
   self:start()
   for _, name in ipairs { "one", "two" } do self:sql("postgres", "create database " .. name) end

@@ -59,7 +59,7 @@ function Self:request(to, name, payload, options) end
 ---@alias stemma.Word string|number|boolean|stemma.Secret
 
 ---@class stemma.Request
----@field url string
+---@field url string|stemma.Secret
 ---@field method? string By default GET, or POST if there is a body.
 ---@field query? table<string, stemma.Word|stemma.Word[]>
 ---@field headers? table<string, stemma.Word|stemma.Word[]>

@@ -182,14 +182,16 @@ static bool go_to(struct exchange *exchange, const char *url, enum error_code co
 
 /* Joined as text: libcurl would change the case of the escapes, which a signature may cover. */
 static void make_url(struct exchange *exchange, const msgpack_object *request) {
-    struct buffer url = {0}, query = {0};
-    struct bytes given = tree_text(tree_get(request, "url"));
+    struct buffer base = {0}, url = {0}, query = {0};
+    fill(exchange, tree_get(request, "url"), &base);
+    struct bytes given = buffer_bytes(&base);
     const char *fragment = memchr(given.data, '#', given.size);
     if (fragment) given.size = (size_t)(fragment - given.data);
     write_pairs(exchange, tree_get(request, "query"), write_parameter, &query);
     const char *joint = query.size == 0 ? "" : memchr(given.data, '?', given.size) ? "&" : "?";
     buffer_printf(&url, "%.*s%s%.*s", BYTES_ARGS(given), joint, BYTES_ARGS(buffer_bytes(&query)));
-    go_to(exchange, url.data, STEMMA_BAD_VALUE, "the url");
+    if (base.size) go_to(exchange, url.data, STEMMA_BAD_VALUE, "the url");
+    buffer_free(&base);
     buffer_free(&url);
     buffer_free(&query);
 }

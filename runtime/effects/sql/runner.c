@@ -15,16 +15,15 @@ void runner_hang_up(struct runner *runner, const struct database *database) {
     *line = (struct line){0};
 }
 
-static bool connect_line(struct runner *runner, const struct database *database) {
-    struct line *line = runner_line(runner, database);
-    if (line->connection) return true;
-    if (!database->url)
-        return trouble_set(&runner->trouble, TROUBLE_DOWN, "08001", "the config no longer names it");
-    line->connection = database->driver->open(database->url, &runner->interrupted, &runner->trouble);
-    if (line->connection) return true;
+static struct connection *connect_to(struct runner *runner, const struct database *database) {
+    struct connection *connection = NULL;
+    if (database->url)
+        connection = database->driver->open(database->url, &runner->interrupted, &runner->trouble);
+    if (!database->url) trouble_set(&runner->trouble, TROUBLE_DOWN, "08001", "the config no longer names it");
+    if (connection) return connection;
     runner->trouble.kind = TROUBLE_DOWN;
     g_usleep(FAILED_CONNECT_NAP_US);
-    return false;
+    return NULL;
 }
 
 /* Runs the statement, or else the command. */
@@ -35,7 +34,8 @@ static bool perform(struct runner *runner, const struct database *database, stru
     runner->troubled = database;
     for (;;) {
         bool may_be_stale = line->connection && !line->in_transaction;
-        if (!connect_line(runner, database)) return false;
+        if (!line->connection) line->connection = connect_to(runner, database);
+        if (!line->connection) return false;
         bool ok = statement ? database->driver->run(line->connection, statement, &runner->trouble)
                             : database->driver->command(line->connection, text, &runner->trouble);
         if (line->connection->broken) runner_hang_up(runner, database);
