@@ -36,9 +36,9 @@ local function play(seed)
     node:advance(1)
     check_tree(node)
     if math.random(10) == 1 then node:restart() end
-    if math.random(20) == 1 then
+    if math.random(10) == 1 then
       node:deploy { ["chaos.lua"] = SOURCE .. "-- " .. second }
-      for _, stayed in ipairs(node:upgrade("plain").stayed) do
+      for _, stayed in ipairs(node:upgrade(({ "plain", "hooked", "lazy" })[math.random(3)]).stayed) do
         assert(stayed.reason:find("memory only") or stayed.reason:find("terminated"), stayed.reason)
       end
     end

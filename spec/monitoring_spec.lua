@@ -34,7 +34,9 @@ local TREE = [[
   define(stemma.process("lens")).when.summary = function(self, summary)
     local mode, weight = self.state.mode, summary.values.weight
     if mode == "same" then return summary end
-    if mode == "mean" then return { values = { mean = weight and weight.sum / weight.count }, counts = summary.counts } end
+    if mode == "mean" then
+      return { values = { mean = weight and weight.sum / weight.count }, counts = summary.counts }
+    end
     if mode == "write" then self.state.mode = "same" end
     if mode == "send" then self:send("/trace", "note", "sent") end
     return mode == "nonsense" and { values = { x = { 1.5 } } }

@@ -141,7 +141,8 @@ modes.describe("self:undo", function(deploy)
           local function count() counted = counted + 1 return counted end
           local step = %s
           self:undo(function()
-            note(self, { math.type(mine.list[1].n), mine, mine.more or 0, count(), step and step() or 1, self:await(future) })
+            local type = math.type(mine.list[1].n)
+            note(self, { type, mine, mine.more or 0, count(), step and step() or 1, self:await(future) })
           end)
           local reply = self:await(future)
           self:sleep(1)
