@@ -40,6 +40,29 @@ modes.describe("self:call", function(deploy)
     assert.are.same({ "next" }, node:query("/idle", "items"))
   end)
 
+  it("is withdrawn from anywhere in a long queue, and from among many that have begun", function()
+    local node = deploy [[
+      local worker = stemma.process("worker")
+      function worker.on:park() self:wait(function() return false end) end
+      function worker.on:block() self:sleep(60) end
+      function worker.on:work(i) table.insert(self.state, i) end
+      function worker.on:done() return self.state end
+      function main:run()
+        local to, futures, begun = self:spawn("worker"), {}, {}
+        for i = 1, 50 do futures[i] = self:request(to, "park", nil, { timeout = i * 7 % 11 + 1 }) end
+        self:send(to, "block")
+        for i = 51, 150 do
+          futures[i] = self:request(to, "work", i, { timeout = i % 50 == 0 and 99 or i * 7 % 11 + 1 })
+        end
+        for i, outcome in ipairs(self:settle(futures)) do
+          begun[i] = outcome.ok and "." or outcome.error.begun and "y" or "n"
+        end
+        return { table.concat(begun), self:call(to, "done") }
+      end
+    ]]
+    assert.are.same({ ("y"):rep(50) .. (("n"):rep(49) .. "."):rep(2), { 100, 150 } }, node:main())
+  end)
+
   it("runs to its end if it has begun at its timeout, and the late reply is dropped", function()
     local node = deploy [[
       local worker = stemma.process("worker")

@@ -88,19 +88,15 @@ void deliver_give_up(struct core *core, struct instance *instance, const struct 
 
 bool deliver_withdraw_from(struct core *core, struct instance *instance, enum list list,
                            const struct message *withdrawal) {
-    EACH_ITEM(struct message, request, instance, list) {
-        if (request->ref != withdrawal->ref || request->from_incarnation != withdrawal->from_incarnation ||
-            !message_has(request, MESSAGE_ASKS))
-            continue;
-        bool begun = list == LIST_KEPT || message_has(request, MESSAGE_CUT_SHORT);
-        deliver_give_up(core, instance, request, (enum error_code)withdrawal->number,
-                        message_payload(withdrawal), begun);
-        /* Requests mostly time out in order, so the next search should not have to pass this one. */
-        (begun ? item_touch : item_drop)(core, instance, &request->item);
-        pressure_ease(core, instance);
-        return true;
-    }
-    return false;
+    struct message *request = askers_find(instance, list, withdrawal);
+    if (!request) return false;
+    bool begun = list == LIST_KEPT || message_has(request, MESSAGE_CUT_SHORT);
+    deliver_give_up(core, instance, request, (enum error_code)withdrawal->number, message_payload(withdrawal),
+                    begun);
+    /* Requests mostly time out in order, so the next search should not have to pass this one. */
+    (begun ? item_touch : item_drop)(core, instance, &request->item);
+    pressure_ease(core, instance);
+    return true;
 }
 
 static void withdraw(struct core *core, struct instance *instance, struct message *message) {

@@ -32,6 +32,7 @@ static void free_items(struct core *core, struct instance *instance) {
     heap_remove(&core->timers, &instance->extras->slot);
     heap_free(&instance->extras->timers);
     tally_free(instance->extras);
+    askers_free(instance->extras);
     free(instance->extras);
 }
 

@@ -64,6 +64,7 @@ struct extras {
     struct instance *instance;
     struct link *lists[LIST_COUNT - LIST_COMMON];
     struct item_index index;
+    void *askers; /* See askers.c. */
     struct heap timers;
     struct tally *tally; /* Finds the items of LIST_TALLY. */
     uint32_t overtaken;  /* Messages taken since an event was. */

@@ -67,10 +67,11 @@ static inline bool is_indexed(const struct instance *instance, enum list list) {
     return is_findable(list) && instance->extras && instance->extras->index.slots;
 }
 
-static inline void count(struct core *core, struct instance *instance, const struct item *item, int change) {
+static inline void count(struct core *core, struct instance *instance, struct item *item, int change) {
     enum list list = item->list;
     if (list == LIST_MAIL || list == LIST_ASIDE || list == LIST_GATED || list == LIST_EVENTS)
         instance->mail += change;
+    if (UNLIKELY(EXTRA(instance, askers))) askers_note(instance, item, change > 0);
     if (LIKELY(list < LIST_COMMON)) return;
     if (list == LIST_FAULTS) instance->extras->faults += change;
     if (item->kind == MESSAGE_FETCH) instance->extras->fetches += change;

@@ -101,6 +101,11 @@ struct message *deliver_find_watcher(struct instance *instance, const struct mes
 /* Whether `private` keeps the message out, and the refusal if so. */
 bool deliver_is_barred(size_t private_size, const struct message *message);
 void deliver_bar(struct core *core, struct message *message);
+/* askers.c. The request on this list that a withdrawal means, or NULL. */
+struct message *askers_find(struct instance *instance, enum list list, const struct message *withdrawal);
+/* While an instance has `askers`, for each item that has joined or left a list. */
+void askers_note(struct instance *instance, struct item *item, bool added);
+void askers_free(struct extras *extras);
 /* True if the withdrawn request was on this list. It takes nothing. */
 bool deliver_withdraw_from(struct core *core, struct instance *instance, enum list list,
                            const struct message *withdrawal);
