@@ -79,7 +79,8 @@ local function cell(row, way)
     if whole * 10 * growth > MOST_SECONDS and growth > STEEP then break end
   end
   steep[#steep + 1] = growth > STEEP and ("%s (%s)"):format(row.name, way.name) or nil
-  return ("%6s %6s %6s %4.1fx%s"):format(show(each[1]), show(each[2]), show(each[3]), growth, growth > STEEP and "!" or " ")
+  local mark = growth > STEEP and "!" or " "
+  return ("%6s %6s %6s %4.1fx%s"):format(show(each[1]), show(each[2]), show(each[3]), growth, mark)
 end
 
 local function line(name, n, cells)

@@ -73,7 +73,8 @@ end
 
 local function long_file(n)
   local function handler(i) return ("function app.on:h%d(x) self.state.x = x + %d end"):format(i, i) end
-  return { ["app.lua"] = 'local app = require("stemma").process("app")\n' .. table.concat(shapes.list(n, handler), "\n") }
+  local handlers = table.concat(shapes.list(n, handler), "\n")
+  return { ["app.lua"] = 'local app = require("stemma").process("app")\n' .. handlers }
 end
 
 local function deploying(files) return function(n) return { "deploy", files = files(n) } end end
@@ -123,7 +124,8 @@ local rows = {
     ask = function(n) return { "result", "/quick:" .. n } end },
   { name = "list, all n", once = true, prepare = having("roots"), ask = { "list", options = ALL },
     shows = last("/sleeper:") },
-  { name = "list, 10 of n", prepare = having("roots"), ask = { "list", options = { limit = 10 } }, shows = "/sleeper:1" },
+  { name = "list, 10 of n", prepare = having("roots"), ask = { "list", options = { limit = 10 } },
+    shows = "/sleeper:1" },
   { name = "list, one process among n", prepare = having("roots"), ask = { "list", options = { process = "peer" } },
     shows = "/peer" },
   { name = "list, searching n", once = true, prepare = having("roots"), shows = last("/sleeper:"),
@@ -132,7 +134,8 @@ local rows = {
     shows = last("peer:") },
   { name = "inspect, n records", once = true, prepare = keeping("records"), ask = { "inspect", "/peer" },
     shows = "né 1" },
-  { name = "inspect, n keys", once = true, prepare = keeping("keys"), ask = { "inspect", "/peer" }, shows = "customer" },
+  { name = "inspect, n keys", once = true, prepare = keeping("keys"), ask = { "inspect", "/peer" },
+    shows = "customer" },
   { name = "inspect, with n timers", prepare = having("timers"), ask = { "inspect", "/peer" }, shows = last("") },
   { name = "inspect, with n messages", prepare = with_mail, ask = { "inspect", "/peer:busy" }, shows = last("") },
   { name = "why, n children", once = true, prepare = with_sleepers, ask = { "why", "/parent" }, shows = "sleep" },
@@ -150,7 +153,8 @@ local rows = {
     eventually(function() return node:summary().instances.total > n end)
   end },
   { name = "watch, n children", prepare = having("children"), ask = { "watch", "/peer" }, shows = "running" },
-  { name = "logs, 10 of n", prepare = having("lines"), ask = { "logs", options = { limit = 10 } }, shows = last("line ") },
+  { name = "logs, 10 of n", prepare = having("lines"), ask = { "logs", options = { limit = 10 } },
+    shows = last("line ") },
   { name = "suspend, n children", once = true, prepare = with_sleepers, ask = { "suspend", "/parent" },
     done = none("running") },
   { name = "resume, n messages", once = true, prepare = with_mail, ask = { "resume", "/peer:busy" },
@@ -176,10 +180,10 @@ local rows = {
     ask = function(_, _, scratch) return { "backup", scratch .. "/copy" } end },
 }
 
+local SHOWS = { records = last("né "), floats = "1.414", keys = last("number/"), nests = "below", text = "café" }
 for _, shape in ipairs { "records", "floats", "keys", "nests", "text" } do
-  rows[#rows + 1] = { name = "call, carrying " .. shape, n = 500, once = true,
-    ask = function(n) return { "call", "/peer", "echo", payload = shapes.of[shape].make(n) } end,
-    shows = ({ records = last("né "), floats = "1.414", keys = last("number/"), nests = "below", text = "café" })[shape] }
+  rows[#rows + 1] = { name = "call, carrying " .. shape, n = 500, once = true, shows = SHOWS[shape],
+    ask = function(n) return { "call", "/peer", "echo", payload = shapes.of[shape].make(n) } end }
 end
 
 return rows

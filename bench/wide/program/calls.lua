@@ -2,6 +2,7 @@
 local shapes = require "shapes"
 
 local list = shapes.list
+local PEER = "/host/peer:1"
 local FEW = 500 -- Units of work, where n is the size of what lies around it.
 
 local function sum(n, term)
@@ -11,15 +12,18 @@ local function sum(n, term)
 end
 
 local function one_if(held) return held and 1 or 0 end
-local function heard(self, n) return self:wait(function() return (self.state.seen or 0) >= n end) and self.state.seen end
+local function heard(self, n)
+  self:wait(function() return (self.state.seen or 0) >= n end)
+  return self.state.seen
+end
 local function requests(self, n, name, to)
   return list(n, function(i) return self:request(to or "/host/peer:" .. i, name, i) end)
 end
 local function children(self, n) self:all(requests(self, n, "echo")) end
 local function spawns(self, n, what, input) return list(n, function() return self:spawn(what, input) end) end
-local function around(what) return function(self, n) self:call("/host/peer:1", what, n) end end
+local function around(what) return function(self, n) self:call(PEER, what, n) end end
 
-local function calls(self, n) return sum(n, function() return self:call("/host/peer:1", "echo", 1) end) end
+local function calls(self, n) return sum(n, function() return self:call(PEER, "echo", 1) end) end
 local function few_calls(self) return calls(self, FEW) end
 
 local function failures(self, futures, code)
@@ -53,10 +57,10 @@ end
 return {
   { name = "call, one after another", work = calls },
   { name = "call, with timeouts", work = function(self, n)
-    return sum(n, function() return self:call("/host/peer:1", "echo", 1, { timeout = "1h" }) end)
+    return sum(n, function() return self:call(PEER, "echo", 1, { timeout = "1h" }) end)
   end },
   { name = "call, failing", work = function(self, n)
-    return sum(n, function() return one_if(select(2, pcall(self.call, self, "/host/peer:1", "refuse")).code == "no") end)
+    return sum(n, function() return one_if(select(2, pcall(self.call, self, PEER, "refuse")).code == "no") end)
   end },
   { name = "call, 20 levels down, on demand", n = 20, work = function(self, n)
     return sum(n, function(i) return self:call(self.path .. ("/peer:" .. i % 50):rep(20), "echo", 1) end)
@@ -66,22 +70,45 @@ return {
   { name = "call, beside n faults", units = FEW, prepare = around("faults"), work = few_calls },
   { name = "call, beside n open requests", units = FEW, prepare = around("waiters"), n = 20, work = few_calls },
   { name = "call, beside n peers", units = FEW, work = few_calls, prepare = function(self, n)
-    self:all(list(n, function(i) return self:request("/host/peer:x" .. i, "meet", "/host/peer:1") end))
+    self:all(list(n, function(i) return self:request("/host/peer:x" .. i, "meet", PEER) end))
   end },
-  { name = "request, all to one", work = function(self, n) return #self:all(requests(self, n, "echo", "/host/peer:1")) end },
+  { name = "request, all to one", work = function(self, n) return #self:all(requests(self, n, "echo", PEER)) end },
   { name = "request, each to a new child", work = function(self, n) return #self:all(requests(self, n, "echo")) end },
   { name = "request, all timing out", work = function(self, n)
     self:suspend(self:spawn("peer:1"))
-    local function ask(i) return self:request("/host/peer:1", "echo", i, { timeout = shapes.scatter(i, n) }) end
+    local function ask(i) return self:request(PEER, "echo", i, { timeout = shapes.scatter(i, n) }) end
     return failures(self, list(n, ask), "timeout")
   end },
+  { name = "call, timing out behind n messages", units = FEW, n = 500,
+    prepare = function(self, n)
+      self:suspend(self:spawn("peer:1"))
+      for _ = 1, n do self:send(PEER, "tick") end
+    end,
+    work = function(self)
+      return failures(self, list(FEW, function() return self:request(PEER, "echo", 1, { timeout = 1 }) end), "timeout")
+    end },
+  { name = "call, in a deadlock of n", n = 20, work = function(self, n)
+    local futures = list(n, function(i) return self:request("/peer:" .. i, "chase", "/peer:" .. i % n + 1) end)
+    return math.max(table.unpack(self:all(futures)))
+  end },
+  { name = "request, through when:missing", work = function(self, n)
+    return #self:all(list(n, function(i) return self:request("/host/gate/peer:" .. i, "echo", i) end))
+  end },
+  { name = "send, from n to one", work = function(self, n)
+    for i = 1, n do self:send("/host/peer:" .. i, "greet", 10) end
+    return heard(self, 10 * n) // 10
+  end },
+  { name = "send, past a full mailbox", n = 4, work = function(self, n)
+    for i = 1, n do self:send("/host/peer:" .. i, "greet", 500) end
+    return heard(self, 500 * n) // 500
+  end },
   { name = "query, one after another", prepare = around("echo"), work = function(self, n)
-    return sum(n, function() return 1 + self:query("/host/peer:1", "seen") end)
+    return sum(n, function() return 1 + self:query(PEER, "seen") end)
   end },
   { name = "send, all to one", n = 1500, work = function(self, n)
-    for _ = 1, n do self:send("/host/peer:1", "tick") end
-    self:call("/host/peer:1", "echo")
-    return self:query("/host/peer:1", "seen")
+    for _ = 1, n do self:send(PEER, "tick") end
+    self:call(PEER, "echo")
+    return self:query(PEER, "seen")
   end },
   { name = "send, to itself", work = function(self, n)
     for _ = 1, n do self:send(self.path, "tick") end
@@ -91,6 +118,10 @@ return {
   { name = "spawn, roots", work = function(self, n)
     return #self:all(list(n, function(i) return self:spawn("/quick:" .. i, i) end))
   end },
+  { name = "spawn, placed anywhere", work = function(self, n)
+    return #self:all(list(n, function(i) return self:spawn("quick", i, { place = "anywhere" }) end))
+  end },
+  { name = "spawn, a binary tree", work = function(self, n) return self:await(self:spawn("fork", n)) end },
   { name = "spawn, one name again", work = function(self, n)
     return sum(n, function() return self:await(self:spawn("quick:a", 1)) end)
   end },
@@ -116,16 +147,19 @@ return {
     futures[n] = self:spawn("quick", 1)
     return (self:any(futures))
   end },
+  { name = "any, beside n children", units = FEW, work = function(self)
+    return sum(FEW, function() return self:any { self:request(PEER, "echo"), "/host/peer:2" } end)
+  end, prepare = children },
   { name = "any, n times of two", work = function(self, n)
     local never = self:spawn("sleeper")
-    return sum(n, function() return self:any { never, self:request("/host/peer:1", "echo") } - 1 end)
+    return sum(n, function() return self:any { never, self:request(PEER, "echo") } - 1 end)
   end },
   { name = "settle, failures", work = function(self, n) return failures(self, spawns(self, n, "failing"), "no") end },
   { name = "map, 8 at a time", work = function(self, n)
     return #self:map(list(n, tostring), function(item) return self:spawn("quick", item) end, 8)
   end },
   { name = "map, half at a time", work = function(self, n)
-    return #self:map(list(n, tostring), function(item) return self:request("/host/peer:1", "echo", item) end, n // 2)
+    return #self:map(list(n, tostring), function(item) return self:request(PEER, "echo", item) end, n // 2)
   end },
   { name = "sleep, one after another", n = 50, work = function(self, n)
     local began = self:now()
@@ -136,17 +170,17 @@ return {
     return sum(n, function() return one_if(not self:wait(function() return false end, 1)) end)
   end },
   { name = "wait, n waiters let go at once", n = 20, work = function(self, n)
-    local futures = list(n, function() return self:request("/host/peer:1", "queue", 1) end)
-    self:send("/host/peer:1", "tick")
+    local futures = list(n, function() return self:request(PEER, "queue", 1) end)
+    self:send(PEER, "tick")
     return #self:all(futures)
   end },
   { name = "wait, 100 steps that n waiters watch", n = 20, work = function(self, n)
-    local futures = list(n, function() return self:request("/host/peer:1", "queue", 100) end)
-    for _ = 1, 100 do self:send("/host/peer:1", "tick") end
+    local futures = list(n, function() return self:request(PEER, "queue", 100) end)
+    for _ = 1, 100 do self:send(PEER, "tick") end
     return #self:all(futures)
   end },
   { name = "call, beside n waiters", n = 20, units = FEW, work = few_calls,
-    prepare = function(self, n) requests(self, n, "queue", "/host/peer:1") end },
+    prepare = function(self, n) requests(self, n, "queue", PEER) end },
   { name = "after, due together", work = function(self, n)
     for _ = 1, n do self:after(1, "tick") end
     return heard(self, n)
@@ -205,7 +239,7 @@ return {
     return summary(self).values.weight.count
   end },
   { name = "report, n times", work = function(self, n)
-    for i = 1, n do self:call("/host/peer:1", "gauge", i) end
+    for i = 1, n do self:call(PEER, "gauge", i) end
     return summary(self).values.weight.max
   end },
   { name = "count, one name", work = function(self, n)
@@ -220,8 +254,12 @@ return {
     self:sleep(2)
     return sum(FEW, function() return self:summary(self.path).values.weight.count // n end)
   end },
+  { name = "summary, through n hooks", work = function(self, n)
+    self:all(list(n, function(i) return self:request("/host/gate:" .. i .. "/peer", "gauge", i) end))
+    return summary(self).values.weight.count
+  end },
   { name = "emit, n events", work = function(self, n)
-    self:send("/host/peer:1", "shout", n)
+    self:send(PEER, "shout", n)
     return heard(self, n)
   end },
   { name = "emit, to n observers", prepare = followers, work = function(self, n)

@@ -31,6 +31,14 @@ function peer.on:gauge(i) self:report { weight = i, stage = "stage " .. i % 10 }
 function peer.on:shout(n)
   for i = 1, n do self:emit("news", i) end
 end
+function peer.on:greet(n)
+  for _ = 1, n do self:send(self.parent, "tick") end
+end
+function peer.on:chase(path)
+  self:sleep(1)
+  local ok, err = pcall(self.call, self, path, "echo")
+  return ok and 0 or #err.cycle
+end
 function peer.on:meet(path) self:converse(path) end
 function peer.on:follow(path)
   self:observe(path)
@@ -57,6 +65,17 @@ for name, make in pairs {
   peer.on[name] = function(self, n)
     for i = 1, n do make(self, i) end
   end
+end
+
+local gate = stemma.process("gate", { on_demand = true })
+function gate.when:missing(segment) self:spawn(segment) end
+function gate.when:summary(summary) return summary end
+
+local fork = stemma.process("fork")
+function fork:run(n)
+  if n == 1 then return 1 end
+  local halves = self:all { self:spawn("fork", n // 2), self:spawn("fork", n - n // 2) }
+  return halves[1] + halves[2]
 end
 
 local quick = stemma.process("quick")
