@@ -149,3 +149,20 @@ modes.describe("a held sender", function(deploy)
     assert.are.equal("pong", node:query("/main/flaky:f", "ping"))
   end)
 end)
+
+modes.describe("a full receiver that waits for a missing child of its sender", function(deploy)
+  it("lets that sender go on to its hook", function()
+    local node = deploy([[
+      function main:run()
+        self:send("/sink", "visit")
+        for _ = 1, 9 do self:send("/sink", "drop") end
+        return self:call("/sink", "drop")
+      end
+      function main.when:missing(segment) self:spawn(segment) end
+      local sink = stemma.process("sink", { on_demand = true })
+      function sink.on:visit() self.state.echo = self:call("/main/idle:x", "echo", 7) end
+      function sink.on:drop() return self.state.echo end
+    ]], { mailbox = 4 })
+    assert.are.equal(7, node:main())
+  end)
+end)

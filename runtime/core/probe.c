@@ -120,7 +120,7 @@ static void add_edge(struct buffer *out, enum node_kind kind, const struct place
 
 static void refer(struct buffer *out, enum node_kind kind, const struct instance *instance) {
     add_clause(out, NULL);
-    add_edge(out, kind, instance->place, instance->incarnation, NULL);
+    add_edge(out, kind, instance->place, kind == NODE_ANYTHING ? 0 : instance->incarnation, NULL);
 }
 
 static bool is_sure_to_settle(const struct future *future) {
