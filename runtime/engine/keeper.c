@@ -2,8 +2,8 @@
 #include "engine/parts.h"
 #include "store/row.h"
 
-/* Instances are woken in batches, and only as fast as the workers get through them. */
-enum { WAKE_BATCH = 2048, MOST_READY = 16384, TIDY_PERIOD_MS = 1000 };
+/* Instances are woken in batches, as fast as the workers get through them, but never not at all. */
+enum { WAKE_BATCH = 1024, MOST_BEHIND = 768, LONGEST_WAKE_PAUSE_MS = 250, TIDY_PERIOD_MS = 1000 };
 
 void keeper_fail(struct engine *engine, const struct error *error) {
     if (engine->failure.code) return;
@@ -56,8 +56,9 @@ static bool is_scan_due(struct engine *engine) {
     if (engine->scan_forced) return true;
     if (engine->next_wake_ms == NEVER_MS || engine->next_wake_ms - WAKE_AHEAD_MS > engine_now_ms(engine))
         return false;
-    EACH_WORKER(worker, engine) if (worker->counts.ready > MOST_READY) return false;
-    return true;
+    bool early = engine->next_wake_ms > engine_now_ms(engine), behind = false;
+    EACH_WORKER(worker, engine) behind |= worker->backlog > MOST_BEHIND || (early && worker->overfull);
+    return !behind || (!early && llabs(clock_real_ms() - engine->scanned_ms) >= LONGEST_WAKE_PAUSE_MS);
 }
 
 static void note_key(void *keys, const struct row *row) { row_pack_end(keys, row_pack_begin(keys, row)); }
@@ -70,6 +71,7 @@ static void wake_dormant(struct engine *engine) {
     if (engine->rewind_ms == cursor->wake_ms) cursor->path.size = 0;
     engine->rewind_ms = NEVER_MS;
     engine->scan_forced = false;
+ engine->scanned_ms = clock_real_ms();
     engine->wake_exact = true;
     pthread_mutex_unlock(&engine->lock);
     struct buffer keys = {0};
@@ -84,7 +86,8 @@ static void wake_dormant(struct engine *engine) {
         struct worker *worker = worker_for(engine, row.path, row.scope);
         envelope_pack(&worker->inbox,
                       &(struct envelope){.kind = MESSAGE_LOAD, .to = row.path, .scope = row.scope});
-        worker->counts.ready++; /* Until it says how many really are. */
+        worker->backlog++;
+ worker->woken = true;
         worker_rouse(worker);
     }
     buffer_free(&keys);
@@ -117,8 +120,9 @@ static int64_t earlier(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t next_duty_ms(struct engine *engine, int64_t real_ms, int64_t tidy_ms) {
     int64_t until_ms = earlier(tidy_ms, engine->commit_forced ? NEVER_MS : engine->commit_due_ms);
     if (engine->options.virtual_time) return until_ms;
-    if (engine->next_wake_ms - WAKE_AHEAD_MS > real_ms)
-        until_ms = earlier(until_ms, engine->next_wake_ms - WAKE_AHEAD_MS);
+    int64_t wake_ms = engine->next_wake_ms - WAKE_AHEAD_MS;
+    if (wake_ms <= real_ms) wake_ms = engine->next_wake_ms; /* It has been put off. */
+    until_ms = earlier(until_ms, wake_ms > real_ms ? wake_ms : real_ms + LONGEST_WAKE_PAUSE_MS);
     return earlier(until_ms, heap_next_ms(&engine->tickets.deadlines));
 }
 

@@ -32,6 +32,9 @@ struct worker {
     struct core_counts counts;
     int64_t next_ms;
     bool dirty, urgent, loading, has_chores;
+    size_t backlog; /* Instances that are ready, or loading. */
+    bool woken; /* Its inbox has instances to load, which the backlog counts already. */
+    bool overfull; /* With instances that it cannot evict. */
     bool crowded; /* It has instances to evict. */
 
     uint64_t sealed; /* The last cut that it has given its part of. */
@@ -94,6 +97,7 @@ struct engine {
     bool keeper_busy;
     /* Of instances that are not resident. The first may be too early, unless it is exact. */
     int64_t next_wake_ms, rewind_ms;
+    int64_t scanned_ms; /* In real time. */
     bool wake_exact, scan_forced;
     struct wake_cursor cursor; /* The keeper's alone. */
 };

@@ -2,7 +2,7 @@
 #include "engine/parts.h"
 #include "store/row.h"
 
-enum { BATCH_STEPS = 512, SPINS = 1500, MOST_UNSEALED_BYTES = 4 << 20 };
+enum { BATCH_STEPS = 512, WAKE_SLACK = 1024, SPINS = 1500, MOST_UNSEALED_BYTES = 4 << 20 };
 
 void worker_rouse(struct worker *worker) {
     atomic_store_explicit(&worker->called, true, memory_order_relaxed);
@@ -51,8 +51,10 @@ static void publish(struct worker *worker, bool busy) {
     if (core->dormant_ms < engine->rewind_ms) engine->rewind_ms = core->dormant_ms;
     if (core->dormant_ms < engine->next_wake_ms) engine->next_wake_ms = core->dormant_ms;
     core->dormant_ms = NEVER_MS;
-    calls_keeper |= worker->counts.ready > core->counts.ready && engine->next_wake_ms != NEVER_MS &&
-                    keeper_has_work(engine);
+    size_t backlog = core->counts.ready + core->shelved[SHELF_LOADING], before = worker->backlog;
+    if (!worker->woken || backlog > before) worker->backlog = backlog;
+    worker->overfull = core->shelved[SHELF_LIVE] > core->options.limits.resident / core->options.workers + WAKE_SLACK;
+    calls_keeper |= worker->backlog < before && engine->next_wake_ms != NEVER_MS && keeper_has_work(engine);
     worker->counts = core->counts;
     worker->next_ms = heap_next_ms(&core->timers);
     worker->loading = core->shelved[SHELF_LOADING] || core->queue;
@@ -180,6 +182,7 @@ static void begin_shift(struct worker *worker, struct shift *shift) {
     swap(&worker->inbox, &shift->inbox);
     swap(&worker->loaded, &shift->loaded);
     shift->committed = engine->committed;
+ worker->woken = false;
     shift->forced_chores = worker->chores_due;
     worker->chores_due = false;
     shift->changes = 0;
