@@ -4,6 +4,7 @@ project(stemma VERSION 0.1.0 LANGUAGES C)
 
 option(STEMMA_WERROR "Treat warnings as errors" OFF)
 option(STEMMA_LTO "Optimise across files in a Release build" ON)
+set(STEMMA_PROFILE "" CACHE STRING "With GCC, \"generate\" a profile when run, or \"use\" it; see scripts/build")
 set(STEMMA_SANITIZE "" CACHE STRING "Sanitizers: \"address,undefined\" or \"thread\"")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug" FORCE)
@@ -31,6 +32,17 @@ if(STEMMA_SANITIZE)
   add_link_options(-fsanitize=${STEMMA_SANITIZE})
 elseif(STEMMA_LTO)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+endif()
+
+if(STEMMA_PROFILE STREQUAL generate)
+  add_compile_options(-fprofile-generate -fprofile-update=prefer-atomic)
+  add_link_options(-fprofile-generate)
+elseif(STEMMA_PROFILE STREQUAL use)
+  # What the training has not run, or what has been edited since, is optimised as usual.
+  add_compile_options(-fprofile-use -fprofile-partial-training -Wno-missing-profile -Wno-coverage-mismatch)
+  # A step goes through dozens of short functions. The profile keeps this from growing the cold ones.
+  add_compile_options(--param=max-inline-insns-auto=200 --param=inline-unit-growth=100)
+  add_link_options(--param=inline-unit-growth=100)
 endif()
 
 find_package(PkgConfig REQUIRED)

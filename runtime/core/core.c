@@ -2,7 +2,7 @@
 #include "core/parts.h"
 
 /* Each gets one turn in this many while there is other work. */
-enum { BROOD_SHARE = 2, OLDEST_BROOD_SHARE = 1 << 16, SWEEP_SHARE = 4 };
+enum { OLDEST_BROOD_SHARE = 1 << 16, SWEEP_SHARE = 4 };
 
 void core_open(struct core *core, const struct core_options *options) {
     *core = (struct core){.options = *options, .dormant_ms = NEVER_MS};
@@ -82,7 +82,9 @@ void core_receive(struct core *core, struct bytes envelopes, bool recovered) {
 }
 
 void core_route(struct core *core) {
-    for (struct link *link; (link = ring_shift(&core->queue));) route(core, (struct message *)link);
+    for (struct link *link; (link = ring_shift(&core->queue)); core->brood_debt += core->brood_ran)
+        route(core, (struct message *)link);
+    core->brood_ran = false;
 }
 
 /* The brood is a stack, on which the present step's lie in the order that they should run in reverse. */
@@ -99,7 +101,12 @@ static struct instance *next_ready(struct core *core) {
     core->counts.ready--;
     if (LIKELY(!core->brood.count)) return deque_shift(&core->ready);
     if (core->hatched) stack_hatched(core);
-    if (core->ready.count && core->turns % BROOD_SHARE) return deque_shift(&core->ready);
+    if (core->ready.count && core->brood_debt) {
+        core->brood_debt--;
+        return deque_shift(&core->ready);
+    }
+    core->brood_debt = 1;
+    core->brood_ran = true;
     return core->turns % OLDEST_BROOD_SHARE ? deque_pop(&core->brood) : deque_shift(&core->brood);
 }
 

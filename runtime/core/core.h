@@ -85,7 +85,10 @@ struct core {
      * turns with the rest, the latest batch first: so a tree is gone through by depth, with little of it
      * alive at once. */
     struct deque ready, brood, paused;
-    size_t hatched; /* Those at the back of the brood, which are of the present step. */
+    size_t hatched;    /* Those at the back of the brood, which are of the present step. */
+    size_t brood_debt; /* Turns that the rest get first: one for its last, and for each message that that
+                          sent. */
+    bool brood_ran;
     unsigned turns;
     struct sweep sweeps[PACE_COUNT];
     int64_t patrol_ms;
