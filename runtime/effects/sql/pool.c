@@ -116,7 +116,7 @@ static struct runner *start_runner(struct pool *pool, struct database *database,
                               .wake = PTHREAD_COND_INITIALIZER,
                               .lines = memory_zeroed(pool->count * sizeof *runner->lines),
                               .others = g_ptr_array_new()};
-    ring_append(&pool->runners, &runner->link);
+    g_ptr_array_add(pool->runners, runner);
     database->runner_count += takes_sessions;
     runner->thread = effects_start_thread(runner_main, runner, "stemma-sql");
     return runner;
@@ -208,6 +208,7 @@ struct pool *pool_open(const struct effects *effects) {
     *pool = (struct pool){.effects = effects,
                           .count = databases->len,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .runners = g_ptr_array_new_with_free_func(free),
                           .tidied = PTHREAD_COND_INITIALIZER,
                           .sessions = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_session)};
     pool->databases = (struct database *)(void *)g_array_free(databases, false);
@@ -238,17 +239,19 @@ void pool_close(struct pool *pool, bool tidy) {
     pthread_mutex_lock(&pool->lock);
     if (tidy) tidy_up(pool);
     pool->stopping = true;
-    for (struct link *link = pool->runners; link; link = ring_after(pool->runners, link)) {
-        ((struct runner *)link)->interrupted = true;
-        pthread_cond_signal(&((struct runner *)link)->wake);
+    for (guint i = 0; i < pool->runners->len; i++) {
+        struct runner *runner = pool->runners->pdata[i];
+        runner->interrupted = true;
+        pthread_cond_signal(&runner->wake);
     }
     pthread_mutex_unlock(&pool->lock);
-    for (struct link *link = pool->runners; link; link = ring_after(pool->runners, link))
-        pthread_join(((struct runner *)link)->thread, NULL);
-    for (struct runner *runner; (runner = (struct runner *)ring_shift(&pool->runners)); free(runner)) {
+    for (guint i = 0; i < pool->runners->len; i++) {
+        struct runner *runner = pool->runners->pdata[i];
+        pthread_join(runner->thread, NULL);
         free(runner->lines);
         g_ptr_array_unref(runner->others);
     }
+    g_ptr_array_unref(pool->runners);
     for (size_t i = 0; i < pool->count; i++) free_errands(&pool->databases[i].unmarks);
     g_hash_table_unref(pool->sessions);
     g_free(pool->databases);

@@ -31,7 +31,7 @@ struct pool {
     pthread_mutex_t lock;
     pthread_cond_t tidied;
     GHashTable *sessions; /* By key. */
-    struct link *runners;
+    GPtrArray *runners;
     bool stopping;
 };
 
@@ -43,7 +43,6 @@ struct line {
 };
 
 struct runner {
-    struct link link;
     struct pool *pool;
     struct database *database;
     struct link rest;
