@@ -110,6 +110,20 @@ for _, engine in ipairs { "SQLite", "PostgreSQL" } do
         assert.are.same({ 10, -1, "end" }, mail(node))
       end)
 
+      it("leaves undos the locals as they were before an attempt that ends its handler", function()
+        local node = deploy [[
+          function main.on:go()
+            local changed = 0
+            self:undo(function() self:send("/inbox", "put", changed) end)
+            self:transact(function(tx)
+              changed = tx:exec("db", "update t set n = 1")
+              error { code = "no" }
+            end)
+          end ]]
+        assert.are.equal("no", error_of(node.call, node, "/main", "go").code)
+        assert.are.same({ 0, "end" }, mail(node))
+      end)
+
       it("is rolled back by a database's error, even one that its function catches", function()
         local node = deploy [[
           function main.on:go(words)

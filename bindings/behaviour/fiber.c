@@ -289,25 +289,24 @@ static struct fiber *prepare(struct machine *machine, struct step *step) {
     return fiber;
 }
 
-/* Not for `run`, which fails only once. */
+/* Not for `run`, which fails only once, nor for a step that goes on after a pause, and so has a hash. */
 static bool may_fail_with_undos(const struct step *step, const struct fiber *fiber) {
-    return step->durable && !step->replaying && !fiber->draft &&
+    return step->durable && !step->replaying && !step->digest &&
            (fiber->role == STEP_MESSAGE || fiber->role == STEP_HOOK);
 }
 
 static void run(struct machine *machine, struct step *step) {
     struct fiber *fiber = prepare(machine, step);
     uint64_t first_id = step->next_id;
-    uint64_t locals = UNLIKELY(fiber->undo_count) && may_fail_with_undos(step, fiber)
-                          ? fiber_digest_locals(machine, step)
-                          : 0;
+    if (UNLIKELY(fiber->undo_count) && may_fail_with_undos(step, fiber))
+        step->locals = fiber_digest_locals(machine, step);
     enum verdict verdict;
     int status = resume(machine, step, fiber, &verdict);
     if (UNLIKELY(verdict || status > LUA_YIELD)) explain_abort(machine, step, fiber, verdict);
     if (UNLIKELY(step->outcome >= STEP_FAILED)) {
         fiber->undo_count = fiber->undos_kept;
-        step->locals_intact =
-            locals && !fiber->busy && !fiber->draft && locals == fiber_digest_locals(machine, step);
+        step->locals_intact = step->locals && !fiber->busy && !fiber->draft &&
+                              step->locals == fiber_digest_locals(machine, step);
         if (!step->durable) future_abandon(machine, step, first_id);
     }
     if (step->outcome == STEP_WAITING || fiber->undo_count) buffer_add(&fiber->sender, step->in.sender);

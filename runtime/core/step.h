@@ -88,6 +88,7 @@ struct step {
     struct buffer *value;     /* The result or error. */
     struct buffer *traceback; /* Of a bug. */
     uint64_t *hash;           /* What the step sends is folded in here, unless this is NULL. */
+    uint64_t locals;          /* For the behaviour: a digest of them, from before the step. */
     uint32_t undos;           /* That its task has. */
     bool shielded;
     size_t allocated_bytes;

@@ -17,12 +17,8 @@ static void wait_until(pthread_cond_t *condition, struct pool *pool, int64_t unt
     pthread_cond_clockwait(condition, &pool->lock, CLOCK_MONOTONIC, &until);
 }
 
-static void free_errands(struct link **errands) {
-    for (struct link *link; (link = ring_shift(errands));) free(link);
-}
-
 static void free_session(void *session) {
-    free_errands(&((struct session *)session)->errands);
+    for (struct link *link; (link = ring_shift(&((struct session *)session)->errands));) free(link);
     free(session);
 }
 
@@ -54,21 +50,24 @@ static void serve(struct runner *runner, struct session *session) {
     buffer_free(&value);
 }
 
+static const struct envelope *unmark_at(const struct database *database, guint index) {
+    return &((const struct errand *)database->unmarks->pdata[index])->envelope;
+}
+
 /* They stay on the list until they are gone, so that each commit of the node's still holds them. */
 static void unmark(struct runner *runner) {
     struct database *database = runner->database;
     struct buffer keys = {0};
-    size_t count = 0;
-    for (struct link *link = database->unmarks; link && count < MOST_UNMARKS;
-         link = ring_after(database->unmarks, link))
-        buffer_printf(&keys, "%s'%s'", count++ ? "," : "", ((struct errand *)link)->envelope.extra.data);
+    guint count = MIN(database->unmarks->len, MOST_UNMARKS);
+    for (guint i = 0; i < count; i++)
+        buffer_printf(&keys, "%s'%s'", i ? "," : "", unmark_at(database, i)->extra.data);
     pthread_mutex_unlock(&runner->pool->lock);
     bool ok = commit_unmark(runner, keys.data);
     pthread_mutex_lock(&runner->pool->lock);
     buffer_free(&keys);
-    for (; ok && count; count--, database->unmark_count--) free(ring_shift(&database->unmarks));
-    int64_t delay_us = !ok ? CHORE_PERIOD_US : database->unmark_count >= EAGER_UNMARKS ? 0 : UNMARK_DELAY_US;
-    database->unmark_due_us = database->unmarks ? g_get_monotonic_time() + delay_us : NEVER_US;
+    if (ok) g_ptr_array_remove_range(database->unmarks, 0, count);
+    int64_t delay_us = !ok ? CHORE_PERIOD_US : database->unmarks->len >= EAGER_UNMARKS ? 0 : UNMARK_DELAY_US;
+    database->unmark_due_us = database->unmarks->len ? g_get_monotonic_time() + delay_us : NEVER_US;
     pthread_cond_signal(&runner->pool->tidied);
 }
 
@@ -149,9 +148,9 @@ static void open_session(struct pool *pool, struct database *database, struct er
 }
 
 static void add_unmark(struct pool *pool, struct database *database, struct errand *errand) {
-    ring_append(&database->unmarks, &errand->link);
-    if (++database->unmark_count != 1 && database->unmark_count != EAGER_UNMARKS) return;
-    database->unmark_due_us = g_get_monotonic_time() + (database->unmark_count == 1 ? UNMARK_DELAY_US : 0);
+    g_ptr_array_add(database->unmarks, errand);
+    if (database->unmarks->len != 1 && database->unmarks->len != EAGER_UNMARKS) return;
+    database->unmark_due_us = g_get_monotonic_time() + (database->unmarks->len == 1 ? UNMARK_DELAY_US : 0);
     rouse_janitor(pool, database);
 }
 
@@ -180,8 +179,7 @@ void pool_take(struct pool *pool, struct errand *errand) {
 void pool_owed(struct pool *pool, struct buffer *envelopes) {
     pthread_mutex_lock(&pool->lock);
     for (const struct database *database = pool->databases; database->url; database++)
-        for (struct link *link = database->unmarks; link; link = ring_after(database->unmarks, link))
-            envelope_pack(envelopes, &((struct errand *)link)->envelope);
+        for (guint i = 0; i < database->unmarks->len; i++) envelope_pack(envelopes, unmark_at(database, i));
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -189,6 +187,7 @@ static struct database new_database(const char *name, const char *url) {
     return (struct database){.name = name,
                              .url = url,
                              .driver = url ? driver_for(url) : &driver_postgresql,
+                             .unmarks = g_ptr_array_new_with_free_func(free),
                              .unmark_due_us = NEVER_US,
                              .sweep_due_us = NEVER_US};
 }
@@ -225,12 +224,12 @@ struct pool *pool_open(const struct effects *effects) {
 static void tidy_up(struct pool *pool) {
     int64_t until_us = g_get_monotonic_time() + TIDY_US;
     for (struct database *database = pool->databases; database->url; database++) {
-        while (database->unmarks && g_get_monotonic_time() < until_us) {
-            size_t before = database->unmark_count;
+        while (database->unmarks->len && g_get_monotonic_time() < until_us) {
+            size_t before = database->unmarks->len;
             database->unmark_due_us = 0;
             rouse_janitor(pool, database);
             wait_until(&pool->tidied, pool, until_us);
-            if (database->unmark_count == before) break;
+            if (database->unmarks->len == before) break;
         }
     }
 }
@@ -252,7 +251,7 @@ void pool_close(struct pool *pool, bool tidy) {
         g_ptr_array_unref(runner->others);
     }
     g_ptr_array_unref(pool->runners);
-    for (size_t i = 0; i < pool->count; i++) free_errands(&pool->databases[i].unmarks);
+    for (size_t i = 0; i < pool->count; i++) g_ptr_array_unref(pool->databases[i].unmarks);
     g_hash_table_unref(pool->sessions);
     g_free(pool->databases);
     free(pool);

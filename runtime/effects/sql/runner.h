@@ -19,8 +19,7 @@ struct database {
     struct link *idle;    /* Runners, by their `rest`. */
     unsigned runner_count;
     struct runner *janitor;
-    struct link *unmarks; /* Errands. */
-    size_t unmark_count;
+    GPtrArray *unmarks; /* Errands. */
     int64_t unmark_due_us, sweep_due_us;
 };
 
