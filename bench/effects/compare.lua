@@ -1,4 +1,4 @@
--- Each rate is the median of three runs, which take turns with the other side's. Both stores sync to disk.
+-- Each rate is the median of three runs, which take turns with the other side's.
 local files = require "spec.support.files"
 local postgresql = require "spec.support.postgresql"
 local server = require "spec.support.server"
@@ -13,10 +13,14 @@ local function rate_of(words, pattern)
 end
 
 local function stemma_rate(input, ...)
-  local folder <close> = files.scratch()
   input.seconds = SECONDS
   local json = stemma.json.encode(input)
-  return rate_of({ shell.STEMMA, "run", "bench/effects/load.lua", "main", json, "--data", folder.path, ... }, ".*")
+  return rate_of({ shell.STEMMA, "run", "bench/effects/load.lua", "main", json, ... }, ".*")
+end
+
+local function synced_rate(input, ...)
+  local folder <close> = files.scratch()
+  return stemma_rate(input, "--data", folder.path, ...)
 end
 
 local function compare(title, ours, theirs)
@@ -24,7 +28,7 @@ local function compare(title, ours, theirs)
   for i = 1, 3 do own[i], other[i] = ours(), theirs() end
   table.sort(own)
   table.sort(other)
-  print(("%-42s %7.0f/s against %7.0f/s: %.2f"):format(title, own[2], other[2], own[2] / other[2]))
+  print(("%-54s %7.0f/s against %7.0f/s: %.2f"):format(title, own[2], other[2], own[2] / other[2]))
 end
 
 local function compare_sql()
@@ -40,7 +44,7 @@ local function compare_sql()
     commit;]])
   for _, protocol in ipairs { "simple", "prepared" } do
     compare("transact, and pgbench -M " .. protocol, function()
-      return stemma_rate({ deed = "transact", accounts = ACCOUNTS }, "--database", "bank=" .. pg:url("one"))
+      return synced_rate({ deed = "transact", accounts = ACCOUNTS }, "--database", "bank=" .. pg:url("one"))
     end, function()
       return rate_of({
         "pgbench", "-n", "-c64", "-j2", "-T", SECONDS, "-M", protocol, "-D", "accounts=" .. ACCOUNTS,
@@ -50,15 +54,17 @@ local function compare_sql()
   end
 end
 
-local function compare_http(title, url)
-  compare("http, and wrk, on " .. title, function() return stemma_rate { deed = "http", url = url } end,
+local function compare_http(title, url, rate)
+  compare("http, and wrk, on " .. title, function() return rate { deed = "http", url = url } end,
     function() return rate_of({ "wrk", "-t1", "-c64", "-d", SECONDS, url }, "Requests/sec:%s*([%d.]+)") end)
 end
 
 compare_sql()
 do
   local small <close> = shell.start { "lua5.4", "spec/fixtures/web_server.lua" }
-  compare_http("a small server in Lua", "http://127.0.0.1:" .. small:line() .. "/")
+  local url = "http://127.0.0.1:" .. small:line() .. "/"
+  compare_http("a small server in Lua", url, synced_rate)
+  compare_http("the same, with the store in memory", url, stemma_rate)
 end
 local quick <close> = server.start()
-compare_http("a server in C", quick.url .. "/healthz")
+compare_http("a server in C", quick.url .. "/healthz", synced_rate)
