@@ -34,6 +34,20 @@ describe("JSON going out", function()
       encode { 0.1, 1 / 3, 0.1 + 0.2, 1.0, -0.0, 1e2, 1e300, 1e-7, 5e-324 })
   end)
 
+  it("has the digits that printf needs for a float, at every magnitude", function()
+    for power = -6, 17 do
+      for _, digits in ipairs { "1", "9.99999999999999", "9.999999999999999", "1.00000000000001", math.random() * 9 + 1,
+        ("%.3f"):format(math.random() * 9 + 1), ("%.14f"):format(math.random() * 9 + 1) } do
+        local float, shortest = -tonumber(digits .. "e" .. power), nil
+        for count = 17, 15, -1 do
+          local text = ("%." .. count .. "g"):format(float)
+          shortest = tonumber(text) + 0.0 == float and text or shortest
+        end
+        assert.are.equal(shortest:gsub("e%+?(%-?)0*", "e%1"):gsub("^%-%d+$", "%0.0"), encode(float))
+      end
+    end
+  end)
+
   it("escapes what it must and no more", function()
     assert.are.equal([["é/\"\\\n\u0000"]], encode('é/"\\\n\0'))
   end)

@@ -75,14 +75,23 @@ static int read_word(struct reader *reader) {
     return end == reader->at ? refuse(reader, "a value is expected") : read_scalar(reader, end);
 }
 
+bool json_is_plain(struct bytes text) {
+    unsigned bits = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char byte = (unsigned char)text.data[i];
+        if (byte < ' ' || byte == '"' || byte == '\\') return false;
+        bits |= byte;
+    }
+    return bits < 0x80 || g_utf8_validate_len(text.data, text.size, NULL);
+}
+
 static int read_string(struct reader *reader) {
     const char *first = reader->at + 1, *end = first;
-    bool plain = true;
-    for (; end < reader->end && *end != '"'; end += *end == '\\' && end + 1 < reader->end ? 2 : 1)
-        plain &= *end >= ' ' && *end <= '~' && *end != '\\';
+    while (end < reader->end && *end != '"') end += *end == '\\' && end + 1 < reader->end ? 2 : 1;
     if (end == reader->end) return refuse(reader, "this string has no end");
-    if (!plain) return read_scalar(reader, end + 1);
-    pack_string(reader->out, (struct bytes){first, (size_t)(end - first)});
+    struct bytes text = {first, (size_t)(end - first)};
+    if (!json_is_plain(text)) return read_scalar(reader, end + 1);
+    pack_string(reader->out, text);
     reader->at = end + 1;
     return 0;
 }

@@ -13,5 +13,7 @@ enum json_style {
 /* Both append to `out`, and leave it as it was on an error. */
 int json_to_packed(struct bytes text, unsigned max_levels, struct buffer *out, struct error *error);
 int json_from_packed(struct bytes packed, unsigned style, struct buffer *out, struct error *error);
+/* Whether the text is UTF-8 that stands between quotes as it is. Nearly all does, and needs no parser. */
+bool json_is_plain(struct bytes text);
 
 #endif

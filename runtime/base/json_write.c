@@ -42,14 +42,38 @@ static void write_integer(struct buffer *out, int64_t integer) {
     out->size += (size_t)snprintf(buffer_reserve(out, ROOM), ROOM, "%" PRId64, integer);
 }
 
+/* Between these, %.15g writes no exponent. */
+static const double DECIMAL_START = 1e-4, DECIMAL_END = 1e15;
+
+/* Most floats are decimals of a few digits, which need no printf. False if it needs more than DBL_DIG. */
+static bool write_decimal(struct buffer *out, double number) {
+    double size = fabs(number), scale = 1;
+    int places = 0;
+    for (; size * scale < DECIMAL_END / 10; places++) scale *= 10;
+    uint64_t digits = (uint64_t)(size * scale + 0.5);
+    if ((double)digits / scale != size) return false; /* Both are exact, so this rounds as reading does. */
+    for (; places && digits % 10 == 0; places--) digits /= 10;
+    char text[32], *end = text + sizeof text, *at = end;
+    if (!places) *--at = '0';
+    for (; places; places--, digits /= 10) *--at = (char)('0' + digits % 10);
+    *--at = '.';
+    do *--at = (char)('0' + digits % 10);
+    while (digits /= 10);
+    if (number < 0) *--at = '-';
+    buffer_append(out, at, (size_t)(end - at));
+    return true;
+}
+
 /* The fewest digits that read back, and never what would read back as an integer. */
 static void write_finite(struct buffer *out, double number) {
+    bool is_decimal = fabs(number) >= DECIMAL_START && fabs(number) < DECIMAL_END;
+    if (is_decimal && write_decimal(out, number)) return;
     char text[G_ASCII_DTOSTR_BUF_SIZE];
     /* %g drops trailing zeros, so 15 digits stand for any fewer, except where a float has fewer than 15. */
-    for (int digits = isnormal(number) ? DBL_DIG : 1; digits <= DBL_DECIMAL_DIG; digits++) {
+    for (int digits = isnormal(number) ? DBL_DIG + is_decimal : 1; digits <= DBL_DECIMAL_DIG; digits++) {
         char format[] = {'%', '.', (char)('0' + digits / 10), (char)('0' + digits % 10), 'g', '\0'};
         g_ascii_formatd(text, sizeof text, format, number);
-        if (g_ascii_strtod(text, NULL) == number) break;
+        if (digits == DBL_DECIMAL_DIG || g_ascii_strtod(text, NULL) == number) break;
     }
     size_t size = strcspn(text, "e");
     buffer_append(out, text, size);
@@ -83,6 +107,12 @@ static int append(const char *data, size_t size, void *out) {
 
 /* False if it is not UTF-8. */
 static bool write_utf8(struct writer *writer, struct bytes text) {
+    if (json_is_plain(text)) {
+        buffer_add(writer->out, BYTES("\""));
+        buffer_add(writer->out, text);
+        buffer_add(writer->out, BYTES("\""));
+        return true;
+    }
     if (json_string_setn(writer->string, text.data, text.size) != 0) return false;
     if (json_dump_callback(writer->string, append, writer->out, JSON_ENCODE_ANY) != 0) memory_exhausted();
     return true;
