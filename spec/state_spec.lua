@@ -76,6 +76,39 @@ modes.describe("durable state", function(deploy)
     end
   end)
 
+  it("shifts a long list as it does a plain one, and undoes that", function()
+    local node = deploy [[
+      local function filled()
+        local list = {}
+        for i = 1, 100 do list[i] = i end
+        return list
+      end
+      local function shuffle(list)
+        list[50] = -1
+        table.insert(list, 1, "first")
+        table.insert(list, 30, "middle")
+        list[60] = table.remove(list, 2)
+        table.move(list, 1, 40, 63)
+        table.move(list, 20, 80, 10)
+        table.move(list, 1, 40, 90)
+        return list
+      end
+      function main:init() self.state.list = filled() end
+      function main.on:shuffle(fails)
+        local plain = shuffle(filled())
+        shuffle(self.state.list)
+        if fails then error { code = "undone" } end
+        return plain
+      end
+      function main.query:shift() table.remove(self.state.list, 1) end
+    ]]
+    assert.are.equal("undone", node:error_of("call", node:start("/main"), "shuffle", true).code)
+    assert.matches("cannot change the state", node:error_of("query", "/main", "shift").message)
+    assert.are.same(modes.sequence(100), node:state("/main").list)
+    local plain = node:call("/main", "shuffle")
+    assert.are.same(plain, node:state("/main").list)
+  end)
+
   it("may have any depth", function()
     assert.are.equal(70000, after(
       "local chain for _ = 1, 70000 do chain = { next = chain } end state.chain = chain",

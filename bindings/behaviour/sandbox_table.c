@@ -17,6 +17,7 @@ static lua_Integer offset(lua_Integer index, lua_Unsigned by) {
 /* From argument 1 to the table at `target`. */
 static void move_items(lua_State *L, lua_Integer from, lua_Unsigned count, int target, lua_Integer to,
                        bool backwards) {
+    if (lua_rawequal(L, 1, target) && state_move(L, 1, from, count, to)) return;
     for (lua_Unsigned turn = 0; turn < count; turn++) {
         lua_Unsigned at = backwards ? count - 1 - turn : turn;
         guard_pace(L, turn);

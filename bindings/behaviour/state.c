@@ -1,4 +1,5 @@
 /* The proxies' metatable. */
+#include <limits.h>
 #include <math.h>
 
 #include "behaviour/state_order.h"
@@ -58,6 +59,33 @@ void state_write(lua_State *L, int proxy) {
     value_need_stack(L, 10);
     write_through(L, lua_absindex(L, proxy));
     lua_pop(L, 3);
+}
+
+static bool is_within(lua_Integer first, lua_Unsigned count, lua_Unsigned length) {
+    return first >= 1 && count <= length && (lua_Unsigned)first <= length + 2 - count;
+}
+
+bool state_move(lua_State *L, int table, lua_Integer from, lua_Unsigned count, lua_Integer to) {
+    enum { FEW_ITEMS = 16 };
+    struct machine *machine = machine_of(L);
+    if (count <= FEW_ITEMS || machine->barrier.read_only ||
+        value_mark(L, &machine->values, table) != MARK_STATE)
+        return false;
+    value_need_stack(L, 10);
+    lua_rawgetp(L, table, &value_proxy_key);
+    int backing = lua_gettop(L);
+    lua_Unsigned length = lua_rawlen(L, backing);
+    bool fits = length < INT_MAX && is_within(from, count, length) && is_within(to, count, length);
+    if (fits) state_log_items(L, &machine->barrier, to, to + (lua_Integer)count - 1);
+    for (lua_Unsigned turn = 0; fits && turn < count; turn++) {
+        lua_Integer at = (lua_Integer)(to > from ? count - 1 - turn : turn);
+        guard_pace(L, turn);
+        lua_pushinteger(L, to + at);
+        lua_rawgeti(L, backing, from + at);
+        state_order_write(L, &machine->barrier, backing);
+    }
+    lua_pop(L, 1);
+    return fits;
 }
 
 static inline bool has_item(lua_State *L, int backing, lua_Integer position) {

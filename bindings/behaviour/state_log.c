@@ -40,7 +40,7 @@ void state_log_fresh(lua_State *L, const struct barrier *barrier) {
 }
 
 /* Pushes `seen`, then the backing's images. False if it needs none. */
-static bool push_images(lua_State *L, struct barrier *barrier, int backing) {
+static bool push_images(lua_State *L, struct barrier *barrier, int backing, int items) {
     push_seen(L, barrier);
     lua_pushvalue(L, backing);
     int type = lua_rawget(L, -2);
@@ -48,7 +48,7 @@ static bool push_images(lua_State *L, struct barrier *barrier, int backing) {
     lua_pop(L, 1);
     lua_pushvalue(L, backing);
     lua_rawseti(L, -2, barrier->touched + 1);
-    lua_newtable(L);
+    lua_createtable(L, items, 0);
     lua_pushvalue(L, backing);
     lua_pushvalue(L, -2);
     lua_rawset(L, -4);
@@ -58,7 +58,7 @@ static bool push_images(lua_State *L, struct barrier *barrier, int backing) {
 
 static void log_once(lua_State *L, struct barrier *barrier) {
     int backing = lua_gettop(L), value = backing - 1, key = backing - 2, images = backing + 2;
-    if (push_images(L, barrier, backing)) {
+    if (push_images(L, barrier, backing, 0)) {
         lua_pushvalue(L, key);
         lua_pushvalue(L, key);
         if (lua_rawget(L, images) == LUA_TNIL) {
@@ -86,6 +86,20 @@ void state_log_write(lua_State *L, struct barrier *barrier) {
     lua_pushvalue(L, -1);
     lua_rawget(L, -3);
     lua_xmove(L, barrier->recent, SLOTS_PER_WRITE);
+}
+
+void state_log_items(lua_State *L, struct barrier *barrier, lua_Integer first, lua_Integer last) {
+    int backing = lua_gettop(L), images = backing + 2;
+    barrier->writes += RECENT_WRITES + 1; /* From here on the step is a long one. */
+    if (push_images(L, barrier, backing, first < last / 2 ? (int)last : 0)) {
+        for (lua_Integer at = first; at <= last; at++, lua_settop(L, images)) {
+            guard_pace(L, (uint64_t)at);
+            if (lua_rawgeti(L, images, at) != LUA_TNIL) continue;
+            if (lua_rawgeti(L, backing, at) == LUA_TNIL) lua_pushlightuserdata(L, &absent);
+            lua_rawseti(L, images, at);
+        }
+    }
+    lua_settop(L, backing);
 }
 
 void state_keep(lua_State *L) {

@@ -61,6 +61,8 @@ bool state_try_adopt(lua_State *L, struct machine *machine);
 void state_log_open(lua_State *L, struct barrier *barrier);
 /* Keeps the before-image of a write. The key, the new value and the backing are on top, in that order. */
 void state_log_write(lua_State *L, struct barrier *barrier);
+/* Keeps those of a range of items of the backing on top. */
+void state_log_items(lua_State *L, struct barrier *barrier, lua_Integer first, lua_Integer last);
 /* Tells the log that the backing on top was made in this step. */
 void state_log_fresh(lua_State *L, const struct barrier *barrier);
 
