@@ -126,6 +126,8 @@ local rows = {
     shows = last("/sleeper:") },
   { name = "list, 10 of n", prepare = having("roots"), ask = { "list", options = { limit = 10 } },
     shows = "/sleeper:1" },
+  { name = "list, 10 of n in memory only", prepare = having("ghosts"), ask = { "list", options = { limit = 10 } },
+    shows = "/peer/peer:1" },
   { name = "list, one process among n", prepare = having("roots"), ask = { "list", options = { process = "peer" } },
     shows = "/peer" },
   { name = "list, searching n", once = true, prepare = having("roots"), shows = last("/sleeper:"),

@@ -53,6 +53,7 @@ peer.when.ended = tally
 -- What the operations find: `call("/peer", "children", 100)`.
 for name, make in pairs {
   children = function(self, i) self:spawn("peer:" .. i) end,
+  ghosts = function(self, i) self:spawn("peer:" .. i, nil, { durable = false }) end,
   roots = function(self, i) self:spawn("/sleeper:" .. i) end,
   records = function(self, i) self:spawn("/quick:" .. i, i) end,
   timers = function(self, i) self:after(86400 + i, "tick") end,

@@ -54,6 +54,7 @@ end
 shapes.of = {
   records = { make = function(n) return shapes.list(n, record) end, size = length },
   floats = { make = function(n) return shapes.list(n, math.sqrt) end, size = length },
+  prices = { make = function(n) return shapes.list(n, function(i) return i / 100 end) end, size = length },
   keys = { make = keyed(function(i) return "customer/with/a/common/prefix/number/" .. i end), size = shapes.count },
   sparse = { make = keyed(function(i) return i * 1000 end), size = shapes.count },
   nests = { make = function(n) return shapes.list(n // LEVELS, nest) end, size = nested_size },

@@ -21,9 +21,9 @@ local function each(name, prepare, holds, n, units)
   end }
 end
 
--- A row that does `whole(t, n)` once.
+-- A row that does `whole(t, n, self)` once.
 local function once(name, prepare, whole)
-  return { name = name, prepare = prepare, n = 1000, work = function(self, n) return whole(self.state.t, n) end }
+  return { name = name, prepare = prepare, n = 1000, work = function(self, n) return whole(self.state.t, n, self) end }
 end
 
 local function drain(t)
@@ -44,6 +44,14 @@ local function ascending(t, n, field)
   end
   return n
 end
+
+local function class(methods)
+  local made = {}
+  for i = 1, methods do made["get" .. i] = function(object) return object[i] end end
+  made.__index = made
+  return made
+end
+local CLASS = class(50)
 
 local function first_day(i) return 1700000000 + i * 86400 end
 
@@ -87,19 +95,19 @@ local rows = {
   each("pairs, the first of n", holding("keys"), function(t)
     local iterate, over, start = pairs(t)
     return iterate(over, start)
-  end, 50),
+  end, 10),
   once("next, a walk that deletes", holding("keys"), drain),
-  each("next, is it empty", holding("keys"), function(t) return next(t) end, 50),
-  each("next, taking the first", holding("keys"), take_first, 50),
-  each("next, taking the first of a list", numbers, take_first, 50),
+  each("next, is it empty", holding("keys"), function(t) return next(t) end, 20),
+  each("next, taking the first", holding("keys"), take_first, 20),
+  each("next, taking the first of a list", numbers, take_first, 20),
   each("next, taking one and adding one", holding("sparse"), function(t, i, n)
     t[(n + i) * 1000] = i
     return take_first(t) == i * 1000
-  end, 50),
+  end, 20),
   each("next, taking the first, a step each", holding("keys"), function(t, _, _, self)
     step(self)
     return take_first(t)
-  end, 50),
+  end, 20),
   each("#, appending", empty, function(t, i)
     t[#t + 1] = i
     return #t == i
@@ -117,6 +125,10 @@ local rows = {
     for _ = 1, 10 do table.remove(t, 1) end
     return #t + 10
   end),
+  once("table.remove, before n, a step each", numbers, function(t, _, self)
+    for _ = 1, 10 do self:call("/host/peer:1", "echo", table.remove(t, 1)) end
+    return #t + 10
+  end),
   once("table.sort, numbers", numbers, function(t, n)
     table.sort(t)
     return ascending(t, n)
@@ -128,6 +140,21 @@ local rows = {
   once("table.concat", numbers, function(t) return select(2, table.concat(t, ","):gsub(",", "")) + 1 end),
   once("table.move", numbers, function(t, n) return #table.move(t, 1, n, n + 1) - n end),
   once("string.gsub", empty, function(_, n) return select(2, shapes.of.text.make(n):gsub('"(%a+)"', "<%1>")) end),
+  once("string.gmatch", holding("text"), function(text)
+    local words = 0
+    for _ in text:gmatch("%S+") do words = words + 1 end
+    return words // 3
+  end),
+  each("string.find, from a position", holding("text"), function(text, i) return text:find("%a+é", i * 17 - 16) end),
+  each("string.find, plain", holding("text"), function(text, i) return text:find("café", i * 17 - 16, true) end),
+  each("setmetatable, a constant class", empty, function(_, i) return setmetatable({ i }, CLASS):get1() == i end),
+  { name = "setmetatable, a local class of n", n = 10, units = FEW, work = function(_, n)
+    local made = class(n)
+    return #list(FEW, function(i) return setmetatable({ i }, made):get1() end)
+  end },
+  each("coroutine.wrap", empty, function(_, i) return coroutine.wrap(coroutine.yield)(i) == i end, 200),
+  each("pcall, error", empty, function(_, i) return select(2, pcall(error, { code = "no", i = i })).i == i end),
+  each("math.random", empty, function(_, i) return math.random(i) <= i end),
   each("string.format, tostring", empty, function(t, i) return ("%d %s"):format(i, tostring(t)):find("^%d+ table") end),
   each("stemma.path", empty, function(_, i) return stemma.path("user", "a/é " .. i):find("^user:a%%2F") end),
   each("stemma.list", empty, function(_, i) return stemma.list(1, 2, i)[3] == i end),
@@ -140,7 +167,7 @@ local rows = {
   each("os.date", empty, function(_, i) return #os.date("%F", first_day(i)) == 10 end, 200),
 }
 
-for _, name in ipairs { "records", "floats", "keys", "sparse", "nests", "text" } do
+for _, name in ipairs { "records", "floats", "prices", "keys", "sparse", "nests", "text" } do
   local shape, n = shapes.of[name], 500
   local function add(row) rows[#rows + 1] = row end
   add { name = "call, carrying " .. name, n = n, prepare = holding(name), work = function(self)
