@@ -151,6 +151,13 @@ describe("an HTTP call over the network #threads", function()
     assert.matches("certificate", call(trusting, { url = "https://127.0.0.1:" .. port }).message)
   end)
 
+  it("is sent before `stemma run` ends, although nothing awaits it", function()
+    local source = files.edit(SOURCE, "self.http", "self.fetch"):gsub("return select", "select")
+    local input = stemma.json.encode { url = site.url }
+    local done = program.run { "run", site.folder:write("main.lua", source), "main", input }
+    assert.are.same({ 0, 1 }, { done.status, #site:seen() })
+  end)
+
   it("is set up by the config of `stemma run`", function()
     local done = program.run {
       "run", site.folder:write("main.lua", SOURCE), "main", stemma.json.encode { url = site.url, secret = "headers" },

@@ -110,6 +110,21 @@ for _, engine in ipairs { "SQLite", "PostgreSQL" } do
         assert.are.same({ 10, -1, "end" }, mail(node))
       end)
 
+      it("commits with a finish, a kept failure or a renew, and with no SQL at all", function()
+        local node = deploy [[
+          local function add(tx) tx:exec("db", "update t set n = n + 1 where id = 1") end
+          function main.on:none() return self:transact(function() self.state.x = 1 return 5 end) end
+          function main.on:spoil() return self:transact(function(tx) add(tx) return self:fail { code = "kept" } end) end
+          function main.on:last() return self:transact(function(tx) add(tx) self:finish("done") return "reply" end) end
+          local job = stemma.process("job")
+          function job:run(again) return again or self:transact(function(tx) add(tx) return self:renew(2) end) end ]]
+        assert.are.equal(5, node:call("/main", "none"))
+        assert.are.equal("kept", error_of(node.call, node, "/main", "spoil").code)
+        assert.are.same({ "reply", "done" }, { node:call("/main", "last"), node:result("/main") })
+        assert.are.equal(2, node:start("job", nil, { wait = true }))
+        assert.are.same({ 3, { x = 1 } }, { total(node), node:query("/main", "state") })
+      end)
+
       it("leaves undos the locals as they were before an attempt that ends its handler", function()
         local node = deploy [[
           function main.on:go()
