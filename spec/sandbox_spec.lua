@@ -49,6 +49,47 @@ modes.describe("ordinary Lua repeats itself:", function(deploy)
     end)
   end
 
+  it("a large plain table that is walked again and again still acts as any other", function()
+    local seen = value_of(deploy, [[
+      local seen = {}
+      local function walked()
+        local t = {}
+        for i = 1, 100 do t[i * 2] = i end
+        for _ = 1, 3 do next(t) end
+        return t
+      end
+      local function keys(t)
+        local list = {}
+        for key in pairs(t) do list[#list + 1] = key end
+        return ("%d from %s, %s to %s"):format(#list, next(t), list[2], list[#list])
+      end
+      for name, change in pairs {
+        assign = function(t) t[2], t[4], t[3.0], t.z = nil, nil, 1, 1 end,
+        again = function(t) t[2] = nil; next(t); t[2] = 1 end,
+        raw = function(t) rawset(t, 0, 1) end,
+        insert = function(t) table.move({ 1 }, 1, 1, 1, t) end,
+        class = function(t) setmetatable(t, {})[0] = 1; setmetatable(t, nil); next(t); t[-1] = 1 end,
+        many = function(t) for i = 1, 500 do t[-i] = i end end,
+        keep = function(t) self.state.t = t; t[0] = 1 end,
+        unfit = function(t) t[t] = 1; seen.refused = not pcall(next, t); t[t] = nil end,
+      } do
+        local t = walked()
+        change(t)
+        seen[name] = keys(t)
+      end
+      local function set(t, key) t[key] = 1 end
+      local function complaint(t, key) return select(2, pcall(set, t, key)) end
+      seen.alike = complaint(walked()) == complaint({}) and complaint(walked(), 0 / 0) == complaint({}, 0 / 0)
+        and getmetatable(walked()) == nil and stemma.json.decode(stemma.json.encode(walked()))["200"] == 100
+      return seen
+    ]])
+    assert.are.same({
+      assign = "100 from 3, 6 to z", again = "100 from 2, 4 to 200", raw = "101 from 0, 2 to 200",
+      insert = "101 from 1, 2 to 200", class = "102 from -1, 0 to 200", many = "600 from -500, -499 to 200",
+      keep = "101 from 0, 2 to 200", unfit = "100 from 2, 4 to 200", refused = true, alike = true,
+    }, seen)
+  end)
+
   it("math.random, os.time and os.date give in replay what they gave", function()
     local node = deploy [[
       function main:run()

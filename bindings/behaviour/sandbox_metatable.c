@@ -4,6 +4,7 @@
 #include "behaviour/sandbox_parts.h"
 
 #include "behaviour/freeze.h"
+#include "behaviour/state_order.h"
 
 static const char original_key; /* In a copy. */
 static const char copy_key;     /* In the metatable of a frozen original. */
@@ -152,11 +153,11 @@ static int base_rawset(lua_State *L) {
     luaL_checkany(L, 3);
     if (lua_getmetatable(L, 1) && lua_rawgetp(L, -1, &sandbox_sealed_key) != LUA_TNIL)
         sandbox_raise(L, "rawset cannot change this table; keep what changes in self.state");
-    bool is_proxy = value_open_proxy(L, 1);
+    bool is_heard = value_open_proxy(L, 1) || state_order_is_watched(L, 1);
     lua_settop(L, 3);
-    /* A proxy's __newindex is always the runtime's own. */
-    if (is_proxy) lua_settable(L, 1);
-    if (!is_proxy) lua_rawset(L, 1);
+    /* Their __newindex is always the runtime's own. */
+    if (is_heard) lua_settable(L, 1);
+    if (!is_heard) lua_rawset(L, 1);
     return 1;
 }
 

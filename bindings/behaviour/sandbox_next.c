@@ -60,14 +60,19 @@ lua_Integer sandbox_push_signed_keys(lua_State *L, int table) {
 
 lua_Integer sandbox_push_keys(lua_State *L, int table) { return llabs(sandbox_push_signed_keys(L, table)); }
 
-/* After a look at all the keys of argument 1. Only the state tells of its changes. */
+/* After a look at all the keys of argument 1. */
 static void want_order(lua_State *L, int contents, lua_Integer count) {
-    if (count > STATE_ORDER_FEW_KEYS && value_mark(L, &machine_of(L)->values, 1) == MARK_STATE)
-        state_order_want(L, contents);
+    if (count <= STATE_ORDER_FEW_KEYS || !machine_of(L)->step) return;
+    enum mark mark = value_mark(L, &machine_of(L)->values, 1);
+    if (mark == MARK_STATE || mark == MARK_NONE) state_order_want(L, contents, mark == MARK_NONE);
+}
+
+static bool may_have_order(lua_State *L, int contents) {
+    return contents != 1 || state_order_is_watched(L, 1);
 }
 
 static bool push_kept_keys(lua_State *L, int contents, lua_Integer *count) {
-    return contents != 1 && state_order_push_keys(L, contents, count);
+    return may_have_order(L, contents) && state_order_push_keys(L, contents, count);
 }
 
 /* If argument 1 is frozen, pushes its keys, and maybe more below them. */
@@ -241,7 +246,7 @@ static int base_next(lua_State *L) {
         lua_pushnil(L);
         remember(L);
     }
-    if (contents != 1 && lua_isnil(L, 2) && state_order_push_first(L, contents)) {
+    if (lua_isnil(L, 2) && may_have_order(L, contents) && state_order_push_first(L, contents)) {
         lua_pushvalue(L, -1);
         return lua_rawget(L, contents) == LUA_TNIL ? 1 : 2;
     }

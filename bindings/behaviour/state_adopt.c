@@ -95,7 +95,8 @@ static void hollow(const struct adoption *adoption, lua_Integer number) {
     lua_Unsigned border = lua_rawlen(L, table);
     int items = border <= (lua_Unsigned)count ? (int)border : 0;
     lua_createtable(L, items, count - items);
-    if (lua_getmetatable(L, table)) lua_setmetatable(L, backing);
+    enum mark mark = value_mark(L, values, table);
+    if (mark != MARK_NONE) value_set_mark(L, values, backing, mark);
     state_log_fresh(L, &adoption->machine->barrier);
     for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
         swap_for_copy(adoption);

@@ -162,7 +162,39 @@ static lua_Integer push_merged(const struct view *view) {
     return is_list ? count : -count;
 }
 
-void state_order_want(lua_State *L, int backing) {
+bool state_order_is_watched(lua_State *L, int index) {
+    if (!lua_getmetatable(L, index)) return false;
+    bool is_watched = lua_topointer(L, -1) == machine_of(L)->values.marks[MARK_NONE].pointer;
+    lua_pop(L, 1);
+    return is_watched;
+}
+
+static int watched_newindex(lua_State *L) {
+    struct order_item key;
+    order_read(L, 2, &key);
+    if (lua_isnil(L, 2)) luaL_error(L, "table index is nil"); /* As Lua says it, with the script's line. */
+    if (key.kind == ORDER_NONE && lua_type(L, 2) == LUA_TNUMBER) luaL_error(L, "table index is NaN");
+    if (key.kind == ORDER_NONE) forget(L, 1);
+    state_order_write(L, &machine_of(L)->barrier, 1);
+    if (push_known(L, 1) != LUA_TUSERDATA) value_set_mark(L, &machine_of(L)->values, 1, MARK_NONE);
+    return 0;
+}
+
+static void watch(lua_State *L, int table) {
+    struct values *values = &machine_of(L)->values;
+    if (!values->marks[MARK_NONE].pointer) {
+        lua_createtable(L, 0, 1);
+        lua_pushcfunction(L, watched_newindex);
+        lua_setfield(L, -2, "__newindex");
+        const void *pointer = lua_topointer(L, -1);
+        values->marks[MARK_NONE].reference = luaL_ref(L, LUA_REGISTRYINDEX);
+        values->marks[MARK_NONE].pointer = pointer;
+    }
+    lua_rawgeti(L, LUA_REGISTRYINDEX, values->marks[MARK_NONE].reference);
+    lua_setmetatable(L, table);
+}
+
+void state_order_want(lua_State *L, int backing, bool is_plain) {
     struct barrier *barrier = &machine_of(L)->barrier;
     if (!barrier->orders) {
         sandbox_push_weak(L, "k");
@@ -174,6 +206,7 @@ void state_order_want(lua_State *L, int backing) {
         set_known(L, backing);
     } else {
         keep(L, backing, sandbox_push_signed_keys(L, backing));
+        if (is_plain) watch(L, backing);
     }
     lua_settop(L, top);
 }
@@ -189,7 +222,7 @@ bool state_order_push_first(lua_State *L, int backing) {
 bool state_order_push_keys(lua_State *L, int backing, lua_Integer *count) {
     struct view view;
     if (!view_open(L, backing, &view)) return false;
-    if (view.order->changes) {
+    if (view.order->changes || state_order_is_watched(L, backing)) {
         *count = push_merged(&view);
         keep(L, backing, *count);
     } else {

@@ -51,7 +51,7 @@ enum mark value_mark(lua_State *L, const struct values *values, int index) {
     lua_pop(L, 1);
     enum mark mark = MARK_LIST;
     while (mark < MARK_OTHER && values->marks[mark].pointer != metatable) mark++;
-    return mark;
+    return mark == MARK_OTHER && metatable == values->marks[MARK_NONE].pointer ? MARK_NONE : mark;
 }
 
 void value_set_mark(lua_State *L, const struct values *values, int index, enum mark mark) {

@@ -10,7 +10,7 @@
 
 /* The metatables that the runtime puts on users' tables. Scripts see none of them. */
 enum mark {
-    MARK_NONE,  /* No metatable. */
+    MARK_NONE,  /* No metatable, or the one by which state_order.h hears of new keys. */
     MARK_LIST,  /* Goes out as [] when empty. Every decoded array has it. */
     MARK_ERROR, /* `tostring` reads it. */
     MARK_BUG,   /* The same, for the runtime's own `bad_value` and `limit`. */
