@@ -97,6 +97,10 @@ local rows = {
     return iterate(over, start)
   end, 10),
   once("next, a walk that deletes", holding("keys"), drain),
+  once("pairs, texts, 10 times", holding("keys"), function(t)
+    local walks = list(10, function() return count(t) end)
+    return math.min(table.unpack(walks))
+  end),
   each("next, is it empty", holding("keys"), function(t) return next(t) end, 20),
   each("next, taking the first", holding("keys"), take_first, 20),
   each("next, taking the first of a list", numbers, take_first, 20),
