@@ -34,7 +34,7 @@ void fiber_drop(struct machine *machine, struct fiber *fiber) {
     if (UNLIKELY(fiber->draft)) draft_drop(machine, fiber);
     if (LIKELY(!fiber->busy && machine->spare_count < MOST_SPARES)) {
         fiber->missing = fiber->called = fiber->undo_count = fiber->shields = 0;
-        fiber->sender.size = 0;
+        fiber->sender.size = fiber->label.size = 0;
         fiber->next_spare = machine->spare_fibers;
         machine->spare_fibers = fiber;
         machine->spare_count++;
@@ -42,6 +42,7 @@ void fiber_drop(struct machine *machine, struct fiber *fiber) {
     }
     drop_reference(machine->L, &fiber->thread_reference);
     buffer_free(&fiber->sender);
+    buffer_free(&fiber->label);
     free(fiber);
 }
 
@@ -309,7 +310,10 @@ static void run(struct machine *machine, struct step *step) {
                               step->locals == fiber_digest_locals(machine, step);
         if (!step->durable) future_abandon(machine, step, first_id);
     }
-    if (step->outcome == STEP_WAITING || fiber->undo_count) buffer_add(&fiber->sender, step->in.sender);
+    if (step->outcome == STEP_WAITING || fiber->undo_count) {
+        buffer_add(&fiber->sender, step->in.sender);
+        buffer_add(&fiber->label, step->in.label);
+    }
     if (UNLIKELY(fiber->draft)) draft_pause(machine, step);
     step->allocated_bytes = guard_growth_bytes(machine->guard);
     step->undos = fiber->undo_count;

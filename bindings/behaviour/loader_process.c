@@ -1,5 +1,6 @@
 /* stemma.process, and the tables that it gives. They are proxies, so each definition is checked on the line
  * that makes it. */
+#include "broker/broker.h"
 #include "behaviour/loader_parts.h"
 
 #include "base/calendar.h"
@@ -186,6 +187,8 @@ static const char *check_process_name(lua_State *L) {
     struct error error;
     name.data = lua_tolstring(L, 1, &name.size);
     if (path_check_name(name, &error)) sandbox_raise(L, "%s", error.message);
+    if (broker_owns_name(name))
+        sandbox_raise(L, "the process '%s' is built in; choose another name", name.data);
     return name.data;
 }
 

@@ -4,12 +4,12 @@
 #include "behaviour/self.h"
 
 static const luaL_Reg *const method_groups[] = {self_message_methods, self_life_methods, self_wait_methods,
-                                                self_monitor_methods, self_http_methods, self_sql_methods};
+                                                self_monitor_methods, self_http_methods, self_sql_methods,
+                                                self_queue_methods};
 
 bool self_is_reserved(const char *name) {
     /* The contract's other built-ins are kept free too, so that a script that deploys now always will. */
-    static const char *const others[] = {"state",  "path",    "id",        "parent",     "version",
-                                         "sender", "message", "subscribe", "unsubscribe"};
+    static const char *const others[] = {"state", "path", "id", "parent", "version", "sender", "message"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (!strcmp(others[i], name)) return true;
     for (size_t i = 0; i < COUNT_OF(method_groups); i++)
@@ -95,6 +95,8 @@ static int read_field(lua_State *L) {
         push_text(L, path_parent(step->path));
     } else if (bytes_equal(key, BYTES("sender"))) {
         push_text(L, step->in.sender.size ? step->in.sender : buffer_bytes(&step->fiber->sender));
+    } else if (bytes_equal(key, BYTES("message"))) {
+        self_push_message(L, step);
     } else if (bytes_equal(key, BYTES("id"))) {
         push_id(L, path_id(step->path));
     } else if (bytes_equal(key, BYTES("version"))) {

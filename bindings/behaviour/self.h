@@ -30,9 +30,9 @@ struct fiber {
     int undos;           /* A reference to a list of functions, and of futures that have one. */
     uint64_t called;     /* The request that it waits for without a future. */
     uint32_t undo_count, undos_kept, shields;
-    struct buffer sender; /* Once it has waited. */
-    struct draft *draft;  /* While it is in a transaction's function. */
-    uint64_t missing;     /* A hash of the segment that `when:missing` was asked about, or 0. */
+    struct buffer sender, label; /* Once it has waited. */
+    struct draft *draft;         /* While it is in a transaction's function. */
+    uint64_t missing;            /* A hash of the segment that `when:missing` was asked about, or 0. */
 };
 
 struct promised {
@@ -149,6 +149,12 @@ bool self_check_flag(lua_State *L, int table, const char *name, bool fallback);
 int self_check_undo_option(lua_State *L, int options);
 /* False within an undo, where another is ignored. */
 bool self_may_add_undo(lua_State *L);
+
+/* self_queue.c */
+extern const luaL_Reg self_queue_methods[];
+/* Packs the options `headers` and `ttl` of the table there, onto the stack. Empty if it has neither. */
+struct bytes self_check_put_options(lua_State *L, struct step *step, int options);
+void self_push_message(lua_State *L, const struct step *step);
 
 /* self_wait.c */
 /* Ends the step. `go_on` begins with self_woken, which raises what the wait was ended with, if anything. */

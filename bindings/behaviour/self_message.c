@@ -4,13 +4,19 @@
 
 enum { DEFAULT_ATTEMPTS = 3, DEFAULT_BACKOFF_MS = 1000 };
 
-static int send_message(lua_State *L) { /* self:send(to, name, payload) */
+static int send_message(lua_State *L) { /* self:send(to, name, payload, options) */
     struct step *step = self_acting(L, "send");
     struct address to = self_check_address(L, 2);
     struct bytes name = self_check_name(L, 3);
+    struct bytes options = NO_BYTES;
+    if (UNLIKELY(lua_gettop(L) >= 5) &&
+        self_check_options(L, 5, "send", (const char *[]){"headers", "ttl", NULL}))
+        options = self_check_put_options(L, step, 5);
     struct bytes payload = self_check_value(L, step, 4, "payload");
     struct error error;
-    if (step_send(step, to, name, payload, &error)) value_raise_error(L, &error);
+    if (options.size ? step_put(step, to, name, payload, options, &error)
+                     : step_send(step, to, name, payload, &error))
+        value_raise_error(L, &error);
     return 0;
 }
 
@@ -20,7 +26,8 @@ int self_request(lua_State *L, struct step *step, enum step_request kind, struct
     int undo = 0;
     if (kind != REQUEST_CONVERSE) request.name = self_check_name(L, 3);
     if (kind == REQUEST_CALL &&
-        self_check_options(L, 5, "a call", (const char *[]){"timeout", "undo", NULL})) {
+        self_check_options(L, 5, "a call", (const char *[]){"timeout", "undo", "headers", "ttl", NULL})) {
+        request.options = self_check_put_options(L, step, 5);
         if (lua_getfield(L, 5, "timeout") != LUA_TNIL)
             request.timeout_ms = library_check_duration(L, lua_gettop(L), "timeout");
         undo = self_check_undo_option(L, 5);

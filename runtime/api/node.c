@@ -1,5 +1,6 @@
 #include "api/node.h"
 
+#include "broker/broker.h"
 #include "api/metrics.h"
 #include "api/tokens.h"
 #include "base/hash.h"
@@ -45,6 +46,7 @@ static int open_engine(struct node *node, struct error *error) {
         .outside = &node->effects->outside,
         .store = node->store,
         .behaviour = node->behaviour,
+        .built_ins = broker_processes,
         .limits = settings->limits,
         .workers = settings->workers,
         .virtual_time = settings->virtual_time,

@@ -4,13 +4,10 @@
 #include "base/path.h"
 #include "base/record.h"
 
-/* The first two fields are all that a script's send has; see step_send. */
 void broker_pack_request(struct buffer *out, const struct broker_request *request) {
-    pack_array(out, 16);
-    pack_blob(out, request->headers);
-    pack_int64(out, request->ttl_ms);
-    pack_string(out, request->selector);
-    pack_uint32(out, request->count);
+    built_in_pack_options(
+        out, &(struct post_options){request->headers, request->selector, request->ttl_ms, request->count},
+        13);
     pack_uint32(out, request->verb);
     pack_uint64(out, request->consumer);
     pack_uint64(out, request->receipt.id);
@@ -23,6 +20,7 @@ void broker_pack_request(struct buffer *out, const struct broker_request *reques
     pack_string(out, request->tx.size ? request->path : NO_BYTES);
     pack_string(out, request->prefix);
     pack_blob(out, request->original);
+    pack_string(out, request->publisher);
 }
 
 void broker_read_request(struct bytes packed, struct broker_request *request) {
@@ -45,12 +43,19 @@ void broker_read_request(struct bytes packed, struct broker_request *request) {
     request->path = record_bytes(&record);
     request->prefix = record_bytes(&record);
     request->original = record_bytes(&record);
+    request->publisher = record_bytes(&record);
 }
 
 static enum ask_kind kind_of(const struct broker_request *request) {
     if (request->verb == BROKER_BEGIN) return ASK_START;
     if (request->tx.size || request->verb > BROKER_CALL) return ASK_BROKER;
     return request->verb == BROKER_SEND ? ASK_SEND : ASK_CALL;
+}
+
+bool broker_creates(const struct broker_request *request) {
+    enum broker_verb verb = request->verb;
+    return verb == BROKER_SUBSCRIBE || verb == BROKER_CONFIGURE || verb == BROKER_PURGE ||
+           (verb == BROKER_TAKE && !request->consumer);
 }
 
 void broker_make_ask(const struct broker_request *request, struct buffer *room, struct ask *ask) {
@@ -65,6 +70,7 @@ void broker_make_ask(const struct broker_request *request, struct buffer *room, 
     struct bytes packed = {room->data + path_size, room->size - path_size};
     *ask = (struct ask){.kind = kind_of(request),
                         .path = path_size ? (struct bytes){room->data, path_size} : request->path,
+                        .number = !path_size && broker_creates(request),
                         .name = request->name,
                         .payload = begins ? packed : request->payload,
                         .extra = begins ? NO_BYTES : packed};

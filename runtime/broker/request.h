@@ -38,14 +38,15 @@ enum broker_verb {
     /* count (at most), wait_ms (NEVER_MS for ever), and either a consumer or selector, lease_ms and tx.
      * Answers deliveries, back to back, as soon as there is one; none if the wait ends or the ask is
      * withdrawn. A consumer's are held with no lease, up to its prefetch; it may have several takes open,
-     * which are answered in order. `ended` if its subscription or its queue is gone. */
+     * which are answered in order. `ended` or `not_found` if its subscription or queue is gone. */
     BROKER_TAKE,
     /* receipt, payload (the reply, if a caller waits), tx. `not_found` if the receipt is no longer good;
      * in a transaction, that also makes the commit fail. After an abort a consumer holds the message again.
      */
     BROKER_ACK,
     BROKER_NACK, /* receipt, tx. A failed attempt: it goes back after the back-off, or to the dead letters. */
-    BROKER_PEEK, /* count, selector. Answers deliveries, of those that wait, and changes nothing. */
+    BROKER_PEEK, /* count, selector. Answers deliveries, of those that wait, and changes nothing. Makes no
+                    queue. */
     BROKER_PURGE,     /* Answers how many it has removed. */
     BROKER_CONFIGURE, /* payload: the properties to change. Answers all of them. */
     /* These take no path. The caller makes up `tx`, of letters and digits, so it need not wait for this.
@@ -77,8 +78,9 @@ struct broker_request {
     struct bytes headers;  /* A packed map, from text to text, numbers and booleans. */
     struct bytes original; /* The text that the payload was read from. Only deliveries show it. */
     struct bytes selector, tx, xid;
-    struct bytes prefix; /* Of the token. A transaction is only for tokens that cover its beginner's. */
-    uint64_t consumer;   /* Any number but 0 that no other connection or subscription of this run has. */
+    struct bytes prefix;    /* Of the token. A transaction is only for tokens that cover its beginner's. */
+    struct bytes publisher; /* The broker's own: who sent it to the topic. */
+    uint64_t consumer;      /* Any number but 0 that no other connection or subscription of this run has. */
     struct broker_receipt receipt;
     uint32_t count;
     int64_t ttl_ms, wait_ms, lease_ms;
@@ -102,6 +104,8 @@ bool broker_read_delivery(struct bytes *answer, struct broker_delivery *delivery
  * the path of what goes by way of a transaction. */
 void broker_pack_request(struct buffer *out, const struct broker_request *request);
 void broker_read_request(struct bytes packed, struct broker_request *request);
+/* Whether it makes a queue that is not there. */
+bool broker_creates(const struct broker_request *request);
 void broker_pack_delivery(struct buffer *out, const struct broker_delivery *delivery);
 
 #endif

@@ -37,7 +37,8 @@ struct version *catalog_version(struct catalog *catalog, struct bytes name, uint
 }
 
 int catalog_missing(struct bytes process, uint64_t number, struct error *error) {
-    if (number == 0) return error_set(error, STEMMA_NOT_FOUND, "no process '%.*s' is deployed", BYTES_ARGS(process));
+    if (number == 0)
+        return error_set(error, STEMMA_NOT_FOUND, "no process '%.*s' is deployed", BYTES_ARGS(process));
     return error_set(error, STEMMA_NOT_FOUND, "'%.*s' has no version %" PRIu64, BYTES_ARGS(process), number);
 }
 
@@ -59,4 +60,11 @@ struct version *catalog_add(struct catalog *catalog, struct bytes name, const st
     version->older = process->newest;
     version->file = bytes_copy(bytes_of(model->file));
     return process->newest = version;
+}
+
+void catalog_add_built_in(struct catalog *catalog, const struct built_in *built_in) {
+    struct version model = {
+        .number = 1, .traits = built_in->on_demand ? TRAIT_ON_DEMAND : 0, .file = "", .built_in = built_in};
+    struct version *version = catalog_add(catalog, bytes_of(built_in->name), &model);
+    version->process->current = version;
 }

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "core/behaviour.h"
+#include "core/built_in.h"
 
 enum { CATALOG_BUCKETS = 1024, CATALOG_DIGEST_BYTES = 16 };
 
@@ -17,6 +18,7 @@ struct version {
     int64_t keep_ms, deployed_ms;
     char digest[CATALOG_DIGEST_BYTES];
     char *file;
+    const struct built_in *built_in; /* NULL for one that was deployed. */
     /* One for each worker, which alone touches it. A cache line apart, as `users` changes at every spawn. */
     struct loaded_version {
         struct program *program;
@@ -49,6 +51,8 @@ int catalog_missing(struct bytes process, uint64_t number, struct error *error);
 /* Between these two, readers wait: a new parent must not spawn the child of before its deploy. */
 void catalog_begin(struct catalog *catalog);
 void catalog_end(struct catalog *catalog);
+/* Its one version is 1. */
+void catalog_add_built_in(struct catalog *catalog, const struct built_in *built_in);
 /* Copies `model`. Numbers must rise. */
 struct version *catalog_add(struct catalog *catalog, struct bytes process, const struct version *model);
 

@@ -8,6 +8,7 @@
 #include "core/instance.h"
 #include "core/monitor/rollup.h"
 #include "core/outside.h"
+#include "core/page.h"
 #include "core/watchlist.h"
 
 struct core_options {
@@ -99,6 +100,7 @@ struct core {
     struct buffer dirty, suspects;     /* Of pointers to instances. */
     struct link *shelves[SHELF_COUNT]; /* Of ledgers, oldest first. */
     size_t shelved[SHELF_COUNT];
+    struct pages pages;
     struct version *loaded;
     struct detective *detective;
     struct message *question; /* What the running step has paused for. */

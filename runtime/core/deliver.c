@@ -9,6 +9,8 @@ bool deliver_is_barred(size_t private_size, const struct message *message) {
     switch (message->item.kind) {
     case MESSAGE_CALL:
     case MESSAGE_SEND:
+    case MESSAGE_BROKER:
+    case MESSAGE_SUBSCRIBE:
     case MESSAGE_QUERY: return true;
     case MESSAGE_SUMMARY:
     case MESSAGE_OBSERVE:
@@ -35,6 +37,7 @@ bool deliver_admits(struct core *core, struct instance *instance, struct message
         return false;
     }
     if (instance->mail < core->options.limits.mailbox || message->item.kind == MESSAGE_QUERY) return true;
+    if (!message_has(message, MESSAGE_ASKS)) return true; /* A transaction's, which has committed. */
     post_refusal(core, instance, message, STEMMA_FULL, "%.*s has %u messages queued; try again later",
                  BYTES_ARGS(instance_path(instance)), instance->mail);
     return false;
@@ -190,6 +193,14 @@ static bool must_wait(struct core *core, struct instance *instance, const struct
     return instance_is_starting(instance) && waits_for_start(message->item.kind);
 }
 
+/* True if it has taken the message. */
+static bool diverts(struct core *core, struct instance *instance, struct message *message) {
+    if (instance_has(instance, INSTANCE_BUILT_IN)) return built_in_deliver(core, instance, message);
+    if (!must_wait(core, instance, message)) return false;
+    deliver_later(core, instance, message);
+    return true;
+}
+
 static void deliver_to_live(struct core *core, struct instance *instance, struct message *message) {
     switch (message->item.kind) {
     case MESSAGE_REPLY: future_on_reply(core, instance, message); break;
@@ -220,6 +231,8 @@ static void deliver_to_live(struct core *core, struct instance *instance, struct
     case MESSAGE_TRANSACTED: transaction_on_answer(core, instance, message); break;
     case MESSAGE_FETCHED: fetch_on_answer(core, instance, message); break;
     case MESSAGE_UPGRADE: upgrade_deliver(core, instance, message); break;
+    case MESSAGE_DELIVER:
+    case MESSAGE_UNSUBSCRIBE: subscription_deliver(core, instance, message); break;
     default: message_free(&core->places, message);
     }
 }
@@ -236,9 +249,10 @@ void deliver(struct core *core, struct instance *instance, struct message *messa
     } else if (UNLIKELY(message->to_incarnation && message->to_incarnation != instance->incarnation)) {
         if (kind == MESSAGE_PROBE) probe_answer(core, NULL, NULL, message);
         if (kind != MESSAGE_PROBE) post_ended(core, NULL, message);
-    } else if (UNLIKELY(instance_has(instance, INSTANCE_UNSTARTED | INSTANCE_TRANSACTING)) &&
-               must_wait(core, instance, message)) {
-        deliver_later(core, instance, message);
+    } else if (UNLIKELY(
+                   instance_has(instance, INSTANCE_UNSTARTED | INSTANCE_TRANSACTING | INSTANCE_BUILT_IN)) &&
+               diverts(core, instance, message)) {
+        return;
     } else if (reads(kind)) {
         read_from(core, instance, message);
     } else {

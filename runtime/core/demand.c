@@ -68,6 +68,7 @@ enum demand demand_create(struct core *core, struct instance *parent, struct pla
     struct version *version = catalog_version(core->options.catalog, path_process(place_path(place)), 0);
     if (!version || !(version->traits & TRAIT_ON_DEMAND) || (parent && parent->phase)) return DEMAND_NONE;
     struct message *spawn = message_bare(MESSAGE_SPAWN);
+    spawn->item.flags = MESSAGE_ON_DEMAND;
     spawn->to = place_hold(place);
     spawn->to_incarnation = core_random(core);
     spawn->number = version->number;
@@ -89,6 +90,7 @@ bool demand_stops(struct core *core, struct instance *parent, struct place *plac
     switch (message->item.kind) {
     case MESSAGE_CALL:
     case MESSAGE_SEND:
+    case MESSAGE_SUBSCRIBE:
     case MESSAGE_CONVERSE: break;
     case MESSAGE_AWAIT:
         if (!place->child) break;

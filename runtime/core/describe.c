@@ -88,7 +88,9 @@ static void inspect(struct core *core, struct instance *instance, struct buffer 
     pack_uint32(field(&map, "children"), instance->children);
     pack_uint32(field(&map, "timers"), EXTRA(instance, timers.count));
     pack_uint32(field(&map, "faults"), EXTRA(instance, faults));
-    if (mind_wake(core, instance, &error) == 0) {
+    if (instance->version->built_in) {
+        instance->version->built_in->show(core, instance, field(&map, "state"));
+    } else if (mind_wake(core, instance, &error) == 0) {
         attempt_flip(core, instance);
         core->options.behaviour->show(core->machine, &instance->mind, field(&map, "state"));
         attempt_flip(core, instance);
@@ -139,7 +141,7 @@ static void faults(struct instance *instance, struct buffer *out) {
         put_text(&map, "path", instance_path(instance));
         put_time(&map, "time", fault->time_ms);
         put_cause(&map, fault);
-        put_value(&map, "payload", message_payload(fault));
+        put_value(&map, "payload", message_content(fault));
         put_value(&map, "error", message_extra(fault));
         close_map(&map);
     }
@@ -201,6 +203,7 @@ static void waits(struct core *core, struct instance *instance, struct buffer *o
     if (instance->lists[LIST_TASKS]) mind_wake(core, instance, &unused);
     struct group map = group_open(out);
     put_standing(&map, instance);
+    if (instance->version->built_in) instance->version->built_in->show(core, instance, field(&map, "holds"));
     if (EXTRA(instance, timers.count)) put_time(&map, "next_timer", heap_next_ms(&instance->extras->timers));
     struct group array = group_open(field(&map, "held_by"));
     EACH_ITEM(struct message, hold, instance, LIST_HELD_BY)

@@ -29,6 +29,7 @@ static void send_off(struct core *core, struct instance *instance, struct messag
         item_add(core, instance, LIST_FUTURES, &future->item);
         if (message->item.kind == MESSAGE_CONVERSE) peer_invite(core, instance, message->to);
         if (message->item.kind == MESSAGE_OBSERVE) event_observe(core, instance, message->to);
+        if (message->item.kind == MESSAGE_SUBSCRIBE) subscription_tie(core, instance, message->to);
     }
     post(core, instance, message);
 }
@@ -56,6 +57,11 @@ void effects_apply(struct core *core, struct instance *instance, struct step *st
         } else if (message->item.kind == MESSAGE_COUNT || message->item.kind == MESSAGE_EVENT) {
             (message->item.kind == MESSAGE_COUNT ? flow_count : event_pass_on)(core, instance, message);
             message_free(&core->places, message);
+        } else if (message->item.kind == MESSAGE_UNSUBSCRIBE) {
+            subscription_untie(core, instance, message->to);
+            subscription_give_back(core, instance, message->to,
+                                   step->in.label.size ? item_first(instance, LIST_MAIL) : NULL);
+            post(core, instance, message);
         } else if (message->item.kind == MESSAGE_ENDED) {
             peer_hang_up(core, instance, message->to);
             message_free(&core->places, message);

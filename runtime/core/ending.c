@@ -134,6 +134,9 @@ static void back_off(struct core *core, struct instance *instance) {
         item_remove(core, instance, &message->item);
         outcome_turn_down(core, instance, message);
     }
+    EACH_ITEM(struct message, tie, instance, LIST_TIES)
+    if (tie->item.kind == MESSAGE_SUBSCRIBE) subscription_give_back(core, instance, tie->from, NULL);
+    subscription_end_all(core, instance);
     struct message *timer = message_bare(MESSAGE_RESTART);
     timer->time_ms = core->now_ms + EXTRA(instance, backoff_ms);
     timer_add(core, instance, timer);
@@ -150,7 +153,9 @@ void ending_restart(struct core *core, struct instance *instance) {
 }
 
 bool ending_can_advance(const struct instance *instance) {
-    if (instance_has(instance, INSTANCE_STALLED | INSTANCE_SUSPENDED | INSTANCE_TRANSACTING)) return false;
+    if (instance_has(instance,
+                     INSTANCE_STALLED | INSTANCE_SUSPENDED | INSTANCE_TRANSACTING | INSTANCE_LINGERS))
+        return false;
     if (instance_has(instance, INSTANCE_CASCADING)) return true;
     switch (instance->phase) {
     case PHASE_SHIELDS: return !EXTRA(instance, shields);

@@ -40,6 +40,7 @@ void instance_clear(struct core *core, struct instance *instance) {
     if (instance->presence == PRESENCE_ABSENT) return;
     if (instance->presence == PRESENCE_LIVE && !instance_is_durable(instance)) core->counts.memory_only--;
     mind_sleep(core, instance);
+    if (UNLIKELY(EXTRA(instance, built))) instance->version->built_in->sleep(core, instance->extras->built);
     if (instance->suspect) probe_acquit(core, instance);
     flow_forget(core, instance);
     free_items(core, instance);

@@ -48,9 +48,12 @@ enum instance_flag {
     INSTANCE_TOLD = 7 << 12,  /* The status that it last sent up, plus one, if that was all that it sent. */
     INSTANCE_STALE = 1 << 15, /* Its roll-up has changed since. Like INSTANCE_SUSPECT, only in its row. */
     INSTANCE_CASCADING = 1 << 16,
-    INSTANCE_STORED_FLAGS = (1 << 24) - 1,
+    INSTANCE_STORED_FLAGS = (1 << 21) - 1,
 
-    INSTANCE_AWAKE = 1 << 24, /* Its mind and fibers are in the machine. */
+    INSTANCE_BUILT_IN = 1 << 21, /* This and the next two are for built_in.h. */
+    INSTANCE_LINGERS = 1 << 22,  /* Its ending has to wait. */
+    INSTANCE_BUSY = 1 << 23,     /* It stays resident, and is loaded at once after a restart. */
+    INSTANCE_AWAKE = 1 << 24,    /* Its mind and fibers are in the machine. */
     INSTANCE_READY = 1 << 25,
     INSTANCE_DIRTY = 1 << 26,
     INSTANCE_DOUBTED = 1 << 27,     /* What its waits depend on has changed. */
@@ -67,6 +70,7 @@ struct extras {
     void *askers; /* See askers.c. */
     struct heap timers;
     struct tally *tally; /* Finds the items of LIST_TALLY. */
+    void *built;         /* The mind of a built-in one. */
     uint32_t overtaken;  /* Messages taken since an event was. */
     uint32_t slot;       /* In the core's heap. */
     uint32_t shields;    /* Tasks that an ending has to wait for, */
@@ -90,7 +94,8 @@ struct ledger {
     bool exists;   /* The store may have a row under its key. */
     bool recalled; /* It has been loaded. */
     bool rewrite, new_snapshot, stored_suspect, stored_stale;
-    uint64_t commit; /* The last that it was in. */
+    bool stored_waking; /* Its row says WAKE_NOW_MS. */
+    uint64_t commit;    /* The last that it was in. */
     int64_t expire_ms;
     struct buffer journal;
     size_t replay_from; /* Entries before it are history only. */

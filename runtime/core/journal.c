@@ -10,8 +10,8 @@ enum { SHORT_BLOB = 0xc4, LARGEST_SHOWN_BYTES = 64 << 10, BULKY_BYTES = 1 << 20 
 enum { SNAPSHOT_WEIGHT = 4 };
 
 void journal_pack(struct buffer *out, const struct entry *entry) {
-    const struct bytes texts[] = {entry->payload, entry->name, entry->sender, entry->observed,
-                                  entry->failure};
+    const struct bytes texts[] = {entry->payload,  entry->name,    entry->sender,
+                                  entry->observed, entry->failure, entry->label};
     size_t count = COUNT_OF(texts), bytes = 0;
     while (count && texts[count - 1].size == 0) count--;
     for (size_t i = 0; i < count; i++) bytes += texts[i].size;
@@ -72,6 +72,7 @@ bool journal_read(struct bytes *journal, struct entry *entry) {
     entry->sender = record_bytes(&record);
     entry->observed = record_bytes(&record);
     entry->failure = record_bytes(&record);
+    entry->label = record_bytes(&record);
     return true;
 }
 

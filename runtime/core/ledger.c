@@ -79,10 +79,13 @@ void ledger_restart(struct core *core, struct instance *instance, bool stored) {
 
 static int64_t wake_ms(const struct instance *instance) {
     if (instance->presence != PRESENCE_LIVE && instance->presence != PRESENCE_TOTALS) return NEVER_MS;
+    if (instance_has(instance, INSTANCE_BUILT_IN) && instance_has(instance, INSTANCE_READY))
+        return WAKE_NOW_MS;
     if (turn_has_step(instance) || ending_can_advance(instance) || instance->suspect || instance->stale.next)
         return WAKE_NOW_MS;
     /* What is in flight keeps it resident, and after a restart has to be looked into. */
-    if (EXTRA(instance, fetches) || instance_has(instance, INSTANCE_TRANSACTING)) return WAKE_NOW_MS;
+    if (EXTRA(instance, fetches) || instance_has(instance, INSTANCE_TRANSACTING | INSTANCE_BUSY))
+        return WAKE_NOW_MS;
     return instance->extras ? heap_next_ms(&instance->extras->timers) : NEVER_MS;
 }
 
@@ -113,6 +116,8 @@ static bool write_row(struct core *core, struct instance *instance, struct buffe
     struct ledger *ledger = instance->ledger;
     bool live = instance->presence == PRESENCE_LIVE, shadow = live && !instance_is_durable(instance);
     if (instance->presence == PRESENCE_ABSENT || (!live && !instance_is_durable(instance))) return false;
+    if (UNLIKELY(instance_has(instance, INSTANCE_BUILT_IN)) && !shadow && instance->version->built_in->seal)
+        instance->version->built_in->seal(core, instance);
     if (live && !shadow) journal_consider(core, instance, JOURNAL_KEPT_ENTRIES);
     if (instance->suspect && !instance->lists[LIST_TASKS] && !instance->phase &&
         !instance_list(instance, LIST_HOLDING))
@@ -126,6 +131,7 @@ static bool write_row(struct core *core, struct instance *instance, struct buffe
     image_write(instance, whole, rows);
     row_pack_end(rows, mark);
     ledger->stored_bytes = (whole ? 0 : ledger->stored_bytes) + rows->size - mark;
+    ledger->stored_waking = row.wake_ms == WAKE_NOW_MS;
     ledger->stored_suspect = instance->suspect;
     ledger->stored_stale = instance->stale.next;
     ledger->rewrite = false;
@@ -161,6 +167,7 @@ void core_seal(struct core *core, uint64_t number, struct buffer *rows, struct b
     core_route(core);
     for (size_t i = 0; i < instances_count(&core->dirty); i++)
         seal(core, instances_of(&core->dirty)[i], number, rows);
+    pages_seal(core, number, rows);
     buffer_recycle(&core->dirty);
     core->unsealed_bytes = 0;
     struct link *loading = core->shelves[SHELF_LOADING];
@@ -174,7 +181,7 @@ static size_t shelf_limit(const struct core *core, enum shelf shelf) {
 }
 
 bool core_wants_eviction(const struct core *core) {
-    return core->shelved[SHELF_LIVE] > shelf_limit(core, SHELF_LIVE) ||
+    return pages_are_crowded(core) || core->shelved[SHELF_LIVE] > shelf_limit(core, SHELF_LIVE) ||
            core->shelved[SHELF_STALE] > shelf_limit(core, SHELF_STALE);
 }
 
@@ -204,5 +211,6 @@ void core_evict(struct core *core, uint64_t committed) {
         freed = evict_from(core, SHELF_STALE, committed);
         freed |= evict_from(core, SHELF_LIVE, committed);
     }
+    pages_evict(core, committed);
     mind_sweep(core, false);
 }

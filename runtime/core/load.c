@@ -15,6 +15,7 @@ static bool take_row(struct core *core, struct instance *instance, const struct 
     instance->incarnation = row->incarnation;
     struct ledger *ledger = ledger_of(instance);
     ledger->exists = ledger->recalled = true;
+    ledger->stored_waking = row->wake_ms == WAKE_NOW_MS;
     ledger->expire_ms = row->expire_ms;
     ledger->stored_bytes = row->body.size;
     core->counts.memory_only += row->status == STATUS_SHADOW;
@@ -31,6 +32,10 @@ static bool take_row(struct core *core, struct instance *instance, const struct 
 }
 
 void core_loaded(struct core *core, struct bytes path, uint32_t scope, const struct row *row) {
+    if (page_is_path(path)) {
+        pages_loaded(core, path, row);
+        return;
+    }
     struct place *place = place_find(&core->places, path);
     struct instance *instance = place ? instance_at(place, scope) : NULL;
     if (!instance || instance->presence != PRESENCE_LOADING) return; /* A spawn has taken its place. */
@@ -39,6 +44,7 @@ void core_loaded(struct core *core, struct bytes path, uint32_t scope, const str
     instance->presence = PRESENCE_ABSENT;
     if (row && take_row(core, instance, row) && instance->presence == PRESENCE_LIVE) {
         if (EXTRA(instance, fetches)) fetch_recover(core, instance);
+        if (instance->version->built_in) built_in_wake(core, instance);
         /* What fell due while it was away comes before the message that has brought it back. */
         if (instance->extras) timer_fire_own(core, instance);
         core_ready(core, instance);

@@ -37,10 +37,11 @@ enum message_kind {
     MESSAGE_EVENT,
     MESSAGE_OBSERVE, /* number: the period of summaries, with MESSAGE_WATCHES */
     MESSAGE_UNOBSERVE,
-    MESSAGE_BROKER,    /* A client's, for a built-in process. extra: the request */
+    MESSAGE_BROKER,    /* For a built-in process. extra: the request. number: 1 if it may create one */
     MESSAGE_SUBSCRIBE, /* extra: the options. It is also what each side keeps of a subscription. */
     MESSAGE_UNSUBSCRIBE,
     MESSAGE_PUT_OFF, /* The request `ref` has to wait for the ending of its receiver. */
+    MESSAGE_DELIVER, /* Becomes a call or a send as it arrives. time: when it expires, or 0 */
 
     /* Within an instance. */
     MESSAGE_RUN = 64, /* Begins `run` again. */
@@ -102,11 +103,13 @@ enum message_flag {
     MESSAGE_INVITED = 1 << 16,    /* Of a peer that we have asked, or that has asked us, in a handshake. */
     MESSAGE_GREETED = 1 << 17,
     MESSAGE_OBSERVED = 1 << 18, /* From an observed instance to its observer. */
-    /* From a queue or topic to a consumer. The first `number` bytes of the payload are its label. */
+    /* From a queue or topic to a consumer. The first `number` bytes of the payload are its label.
+     * Of a reply to one: the consumer is gone. */
     MESSAGE_DELIVERY = 1 << 19,
     MESSAGE_PUBLISHED = 1 << 20, /* From a topic to a queue below it. */
     MESSAGE_DEAD = 1 << 21,      /* A dead letter. */
     MESSAGE_OF_LOST = 1 << 22,   /* A roll-up from a memory-only root of before a restart. */
+    MESSAGE_ON_DEMAND = 1 << 23, /* Of a spawn. */
 };
 
 struct message {
@@ -150,6 +153,16 @@ static inline struct bytes message_extra(const struct message *message) {
 }
 static inline bool message_has(const struct message *message, enum message_flag flag) {
     return message->item.flags & flag;
+}
+
+/* The two parts of the payload. Only a delivery has the first. */
+static inline struct bytes message_label(const struct message *message) {
+    return (struct bytes){message_payload(message).data,
+                          message_has(message, MESSAGE_DELIVERY) ? message->number : 0};
+}
+static inline struct bytes message_content(const struct message *message) {
+    struct bytes label = message_label(message);
+    return (struct bytes){label.data + label.size, message->payload_size - label.size};
 }
 
 /* Who users are told that it is from: NULL for a client. */

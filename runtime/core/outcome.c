@@ -84,6 +84,7 @@ static void tell_everyone(struct core *core, struct instance *instance, const st
     pressure_release(core, instance);
     item_drop_all(core, instance, LIST_HELD_BY);
     event_end(core, instance);
+    subscription_end_all(core, instance);
     peer_tell_all(core, instance, (enum status)outcome->number, message_payload(outcome));
     for (struct message *watcher; (watcher = item_first(instance, LIST_WATCHERS));) {
         outcome_answer(core, instance, watcher);
@@ -102,6 +103,13 @@ void outcome_publish(struct core *core, struct instance *instance) {
     if (change_is_wanted(core)) change_status(core, instance, (enum status)outcome->number);
     outcome_stop_work(core, instance);
     flow_end(core, instance);
+    /* What came too late for a built-in one is for the next at its path, once the parent knows. */
+    struct link *late = NULL;
+    for (struct item *item;
+         instance_has(instance, INSTANCE_BUILT_IN) && (item = item_first(instance, LIST_DEFERRED));) {
+        item_remove(core, instance, item);
+        ring_append(&late, &item->link);
+    }
     tell_everyone(core, instance, outcome);
     bool is_child = instance->parent || path_parent(instance_path(instance)).size;
     if (is_child && (outcome->number != STATUS_LOST || instance_has(instance, INSTANCE_PARENT_DURABLE))) {
@@ -111,6 +119,7 @@ void outcome_publish(struct core *core, struct instance *instance) {
         notice->time_ms = expire_ms;
         post_to_parent(core, instance, notice);
     }
+    for (struct link *link; (link = ring_shift(&late));) ring_append(&core->queue, link);
     if (expire_ms <= core->now_ms) {
         instance_clear(core, instance);
         if (instance->ledger) ledger_restart(core, instance, false);

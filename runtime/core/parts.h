@@ -67,6 +67,8 @@ void route(struct core *core, struct message *message);
 void spawn_child(struct core *core, struct instance *parent, struct future *child, struct message *message);
 /* At the top of a scope, where nothing is, or what may be replaced. */
 void spawn_top(struct core *core, struct message *message);
+/* A child that its parent has not asked for. */
+void spawn_adopted(struct core *core, struct instance *parent, struct message *message);
 void spawn_link(struct instance *parent, struct future *child);
 /* The start is over, one way or another. */
 void spawn_started(struct core *core, struct instance *instance);
@@ -202,6 +204,31 @@ void peer_hang_up(struct core *core, struct instance *instance, const struct pla
 void peer_tell_all(struct core *core, struct instance *instance, enum status status, struct bytes value);
 bool peer_is_kin(struct bytes own, struct bytes other);
 
+/* built_in.c. Each of the first three gives nothing, or 0, for a process that is not built in. */
+const struct built_in *built_in_at(struct core *core, struct bytes path);
+/* Whether anyone may spawn the child at this path. */
+bool built_in_adopts(struct core *core, struct bytes path);
+int built_in_check(const struct version *version, struct bytes path, struct bytes input, bool *memory_only,
+                   struct error *error);
+void built_in_start(struct core *core, struct instance *instance, struct message *spawn);
+void built_in_wake(struct core *core, struct instance *instance);
+void built_in_turn(struct core *core, struct instance *instance);
+/* Both give false, and take nothing, if it is left to the core. */
+bool built_in_deliver(struct core *core, struct instance *instance, struct message *message);
+bool built_in_rescue(struct core *core, const struct message *message, enum error_code code);
+/* For the process itself: another turn, after those of others; and one at a time, or NEVER_MS. */
+void built_in_again(struct core *core, struct instance *instance);
+void built_in_set_alarm(struct core *core, struct instance *instance, int64_t due_ms);
+
+/* subscription.c: the consumer's side. */
+void subscription_tie(struct core *core, struct instance *instance, struct place *place);
+void subscription_untie(struct core *core, struct instance *instance, const struct place *place);
+/* What has come from there and is still in its mail, but for the cause of the running step. */
+void subscription_give_back(struct core *core, struct instance *instance, const struct place *place,
+                            const struct message *begun);
+void subscription_end_all(struct core *core, struct instance *instance);
+void subscription_deliver(struct core *core, struct instance *instance, struct message *message);
+
 /* fault.c */
 void fault_keep(struct core *core, struct instance *instance, const struct message *cause,
                 struct bytes error);
@@ -252,6 +279,8 @@ void attempt_free(struct core *core, struct instance *instance);
 
 /* pressure.c: slowing the senders to a full instance. */
 void pressure_hold(struct core *core, struct instance *receiver, const struct message *message);
+/* Lets its sender go, if this is the last message that it was held for. */
+void pressure_pass(struct core *core, struct instance *receiver, const struct message *message);
 void pressure_release(struct core *core, struct instance *receiver);
 /* Around a change of its mail. */
 static inline void pressure_apply(struct core *core, struct instance *receiver,

@@ -84,9 +84,11 @@ void post_refusal(struct core *core, struct instance *from, struct message *mess
         error_set(&error, code, "%s", text);
         buffer_recycle(&core->scratch);
         error_pack(&core->scratch, &error, 0);
-        post_reply(core, from, message, code == STEMMA_FULL ? MESSAGE_TRY_AGAIN : 0,
-                   buffer_bytes(&core->scratch));
-    } else if (message->item.kind == MESSAGE_SEND) {
+        uint32_t flags = code == STEMMA_FULL ? MESSAGE_TRY_AGAIN : 0;
+        if (message_has(message, MESSAGE_DELIVERY))
+            flags = MESSAGE_DELIVERY | (message_has(message, MESSAGE_CUT_SHORT) ? 0 : MESSAGE_TRY_AGAIN);
+        post_reply(core, from, message, flags, buffer_bytes(&core->scratch));
+    } else if (message->item.kind == MESSAGE_SEND && !built_in_rescue(core, message, code)) {
         core->counts.dropped++;
     }
     message_free(&core->places, message);

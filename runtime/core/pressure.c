@@ -10,8 +10,14 @@ void pressure_hold(struct core *core, struct instance *receiver, const struct me
     struct place *sender = message_sender(message);
     if (!sender || sender == receiver->place) return;
     uint64_t id = hold_id(LIST_HOLDING, sender, message->from_incarnation);
-    if (item_find(receiver, LIST_HOLDING, id)) return;
-    struct message *holding = message_bare(MESSAGE_HOLD);
+    struct message *holding = item_find(receiver, LIST_HOLDING, id);
+    if (holding) {
+        holding->ref = message->item.id;
+        item_touch(core, receiver, &holding->item);
+        return;
+    }
+    holding = message_bare(MESSAGE_HOLD);
+    holding->ref = message->item.id;
     holding->item.id = id;
     holding->item.marks = message_has(message, MESSAGE_FROM_DURABLE) ? ITEM_OWED : 0;
     holding->from = place_hold(sender);
@@ -24,6 +30,16 @@ void pressure_hold(struct core *core, struct instance *receiver, const struct me
 static void let_go(struct core *core, struct instance *receiver, const struct message *holding) {
     if (message_has(holding, MESSAGE_PARDONED)) return;
     post_to(core, receiver, holding->from, holding->from_incarnation, message_bare(MESSAGE_RELEASE));
+}
+
+void pressure_pass(struct core *core, struct instance *receiver, const struct message *message) {
+    const struct place *sender = message_sender(message);
+    struct message *holding =
+        sender ? item_find(receiver, LIST_HOLDING, hold_id(LIST_HOLDING, sender, message->from_incarnation))
+               : NULL;
+    if (!holding || holding->ref != message->item.id) return;
+    let_go(core, receiver, holding);
+    item_drop(core, receiver, &holding->item);
 }
 
 void pressure_release(struct core *core, struct instance *receiver) {

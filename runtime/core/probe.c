@@ -171,6 +171,8 @@ static void add_doomed(struct buffer *out, struct instance *instance, enum node_
 static void add_holds(struct buffer *out, struct instance *instance) {
     add_clause(out, NULL);
     EACH_ITEM(struct message, hold, instance, LIST_HELD_BY) add_edge(out, NODE_ANYTHING, hold->from, 0, NULL);
+    EACH_ITEM(struct message, kept, instance, LIST_KEPT) /* A queue waits for its consumers. */
+    if (kept->item.kind == MESSAGE_SUBSCRIBE) add_edge(out, NODE_ANYTHING, kept->from, 0, NULL);
     EACH_ITEM(struct message, holding, instance, LIST_HOLDING) {
         if (message_has(holding, MESSAGE_PARDONED)) continue;
         pack_array(out, 3);

@@ -4,7 +4,10 @@
 
 static bool creates(const struct message *message) {
     enum message_kind kind = message->item.kind;
-    return kind == MESSAGE_CALL || kind == MESSAGE_SEND || kind == MESSAGE_CONVERSE;
+    if (kind == MESSAGE_BROKER) return message->number;
+    if (kind == MESSAGE_SPAWN) return true; /* The parent that is to adopt it. */
+    return kind == MESSAGE_CALL || kind == MESSAGE_SEND || kind == MESSAGE_CONVERSE ||
+           kind == MESSAGE_SUBSCRIBE;
 }
 
 static bool is_live(const struct instance *instance) {
@@ -47,8 +50,9 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
                      struct message *message) {
     bool last = place == message->to, is_root = !parent && path_parent(place_path(place)).size == 0;
     enum message_kind kind = message->item.kind;
-    if (kind == MESSAGE_SPAWN) {
-        spawn_top(core, message);
+    if (kind == MESSAGE_SPAWN && last) {
+        if (is_root) spawn_top(core, message);
+        if (!is_root) spawn_adopted(core, parent, message);
         return false;
     }
     if (kind == MESSAGE_KEYED || kind == MESSAGE_REMEMBER) {
@@ -70,7 +74,8 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
     /* Or the parent has ended while the message waited for its hook. */
     ended |= parent && !is_live(parent) && message->item.extent >= path_depth(place_path(place));
     bool barred = parent && deliver_is_barred(instance_private_size(parent), message);
-    if (creates(message) && !message->to_incarnation && !ended && !barred && (is_root || is_live(parent))) {
+    bool pinned = message->to_incarnation && kind != MESSAGE_SPAWN;
+    if (creates(message) && !pinned && !ended && !barred && (is_root || is_live(parent))) {
         enum demand demand = demand_create(core, parent, place, message);
         if (demand != DEMAND_NONE) return demand == DEMAND_CREATED;
         ended = parent && instance_is_ending(parent);

@@ -38,7 +38,8 @@ static struct instance *create(struct core *core, struct instance *parent, struc
     struct instance *instance = occupy(core, message->to, message->scope, parent);
     bool durable = !message_has(message, MESSAGE_MEMORY_ONLY) && !(version->traits & TRAIT_MEMORY_ONLY);
     bool parent_durable =
-        message_has(message, MESSAGE_OF_CHILD) && message_has(message, MESSAGE_FROM_DURABLE);
+        parent ? instance_is_durable(parent)
+               : message_has(message, MESSAGE_OF_CHILD) && message_has(message, MESSAGE_FROM_DURABLE);
     instance->presence = PRESENCE_LIVE;
     instance->version = version;
     instance->incarnation = message->to_incarnation ? message->to_incarnation : core_random(core);
@@ -57,8 +58,12 @@ static struct instance *create(struct core *core, struct instance *parent, struc
         post_reply(core, instance, message, MESSAGE_OK, NO_BYTES);
     }
     bool of_child = message_has(message, MESSAGE_OF_CHILD);
-    message->item.flags = 0;
-    item_add(core, instance, LIST_URGENT, &message->item);
+    if (UNLIKELY(version->built_in)) {
+        built_in_start(core, instance, message);
+    } else {
+        message->item.flags = 0;
+        item_add(core, instance, LIST_URGENT, &message->item);
+    }
     (of_child ? core_hatch : core_ready)(core, instance);
     flow_touch(core, instance);
     return instance;
@@ -68,15 +73,51 @@ static struct version *version_of(struct core *core, const struct message *messa
     return catalog_version(core->options.catalog, path_process(place_path(message->to)), message->number);
 }
 
-void spawn_top(struct core *core, struct message *message) {
+/* NULL, taking the message, if it cannot be spawned. */
+static struct version *admit(struct core *core, struct message *message) {
     struct version *version = version_of(core, message);
+    struct bytes path = place_path(message->to);
     struct error error;
-    if (version) {
-        create(core, NULL, version, message);
-    } else {
-        catalog_missing(path_process(place_path(message->to)), message->number, &error);
-        post_refusal(core, NULL, message, error.code, "%s", error.message);
+    bool memory_only = false;
+    int rc = version ? built_in_check(version, path, message_payload(message), &memory_only, &error)
+                     : catalog_missing(path_process(path), message->number, &error);
+    if (memory_only) message->item.flags |= MESSAGE_MEMORY_ONLY;
+    if (rc) post_refusal(core, NULL, message, error.code, "%s", error.message);
+    return rc ? NULL : version;
+}
+
+void spawn_top(struct core *core, struct message *message) {
+    struct version *version = admit(core, message);
+    if (version) create(core, NULL, version, message);
+}
+
+void spawn_adopted(struct core *core, struct instance *parent, struct message *message) {
+    if (!parent || parent->presence != PRESENCE_LIVE || parent->phase || message->to->child) {
+        post_refusal(core, NULL, message, STEMMA_ENDED, "%.*s, or what was there, is ending; try again",
+                     BYTES_ARGS(place_path(message->to)));
+        return;
     }
+    const struct place *sender = message_sender(message);
+    struct bytes private = {parent->place->text, parent->private_size};
+    if (private.size && !(sender && path_within(place_path(sender), private))) {
+        deliver_bar(core, message);
+        return;
+    }
+    struct version *version = admit(core, message);
+    if (!version) return;
+    if (!instance_is_durable(parent) && !message_has(message, MESSAGE_MEMORY_ONLY)) {
+        post_refusal(core, NULL, message, STEMMA_REFUSED,
+                     "%.*s is memory only, so nothing below it is durable",
+                     BYTES_ARGS(instance_path(parent)));
+        return;
+    }
+    struct future *child = future_new(MESSAGE_SPAWN, 0, place_hold(message->to), NO_BYTES);
+    child->item.flags = FUTURE_CHILD;
+    if (!message->to_incarnation) message->to_incarnation = core_random(core);
+    child->to_incarnation = message->to_incarnation;
+    item_add(core, parent, LIST_FUTURES, &child->item);
+    spawn_link(parent, child);
+    create(core, parent, version, message)->private_size = parent->private_size;
 }
 
 void spawn_link(struct instance *parent, struct future *child) {

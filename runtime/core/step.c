@@ -92,10 +92,39 @@ int step_send(struct step *step, struct address to, struct bytes name, struct by
     return 0;
 }
 
+/* Options that nobody would read are refused. Takes the place if they are. */
+static int check_broker(struct step *step, struct place *place, struct error *error) {
+    const struct built_in *built_in = built_in_at(step->core, place_path(place));
+    if (built_in && built_in->on_demand) return 0;
+    error_set(error, STEMMA_BAD_VALUE, "%.*s is no queue or topic", BYTES_ARGS(place_path(place)));
+    place_release(&step->core->places, place);
+    return STEMMA_BAD_VALUE;
+}
+
+/* Gives the effect that was added last these options, and gives it back. It may be NULL. */
+static struct message *add_options(struct step *step, struct message *message, struct bytes options) {
+    if (!message) return NULL;
+    ring_remove(&step->effects, &message->item.link);
+    struct message *whole = message_copy(message, options);
+    message_free(&step->core->places, message);
+    add_effect(step, LIST_MAIL, &whole->item);
+    return whole;
+}
+
+int step_put(struct step *step, struct address to, struct bytes name, struct bytes payload,
+             struct bytes options, struct error *error) {
+    struct place *place;
+    if (resolve(step, to.path, &place, error) || check_broker(step, place, error)) return (int)error->code;
+    NOTE(step, DEED_SEND, place->hash, hash_bytes(name));
+    add_options(step, add_message(step, MESSAGE_SEND, place, to.incarnation, name, payload), options);
+    return 0;
+}
+
 int step_request(struct step *step, const struct request *request, struct promise *promise,
                  struct error *error) {
     static const enum message_kind kinds[] = {MESSAGE_CALL,     MESSAGE_QUERY,   MESSAGE_AWAIT,
-                                              MESSAGE_CONVERSE, MESSAGE_SUMMARY, MESSAGE_OBSERVE};
+                                              MESSAGE_CONVERSE, MESSAGE_SUMMARY, MESSAGE_OBSERVE,
+                                              MESSAGE_SUBSCRIBE};
     struct core *core = step->core;
     struct place *place;
     if (request->kind >= REQUEST_SUMMARY && bytes_equal(request->to.path, BYTES("/"))) {
@@ -103,6 +132,7 @@ int step_request(struct step *step, const struct request *request, struct promis
     } else if (resolve(step, request->to.path, &place, error)) {
         return (int)error->code;
     }
+    if (UNLIKELY(request->options.size) && check_broker(step, place, error)) return (int)error->code;
     *promise = (struct promise){fresh_id(step), {place_path(place), request->to.incarnation}};
     NOTE(step, DEED_REQUEST, place->hash + (uint64_t)request->timeout_ms,
          hash_bytes(request->name) + 2ULL * request->kind + request->undoable);
@@ -114,6 +144,7 @@ int step_request(struct step *step, const struct request *request, struct promis
     struct message *message = add_message(step, kinds[request->kind], place, request->to.incarnation,
                                           request->name, request->payload);
     if (!message) return 0;
+    if (UNLIKELY(request->options.size)) message = add_options(step, message, request->options);
     message->item.flags = MESSAGE_ASKS | (request->kind == REQUEST_AWAIT ? MESSAGE_WATCHES : 0);
     if (request->timeout_ms >= 0 && request->kind == REQUEST_OBSERVE) {
         message->item.flags |= MESSAGE_WATCHES;
@@ -147,7 +178,8 @@ static int spell_path(struct step *step, struct bytes what, bool fresh, uint64_t
     struct core *core = step->core;
     struct buffer *text = &core->scratch;
     bool is_root = what.size && what.data[0] == '/';
-    if (what.size && memchr(what.data + is_root, '/', what.size - is_root))
+    if (what.size && memchr(what.data + is_root, '/', what.size - is_root) &&
+        !(is_root && built_in_adopts(core, what)))
         return error_set(
             error, STEMMA_BAD_VALUE,
             "spawn takes \"process\", \"process:id\" or a root's path: only its parent can spawn a child");
@@ -168,7 +200,7 @@ static int spell_path(struct step *step, struct bytes what, bool fresh, uint64_t
 }
 
 static void add_spawn(struct step *step, const struct spawn *spawn, const struct version *version,
-                      const struct promise *promise, struct place *place, bool is_root) {
+                      const struct promise *promise, struct place *place, bool is_root, bool memory_only) {
     struct buffer *options = &step->core->scratch;
     options->size = 0;
     if (spawn->attempts || spawn->anywhere) {
@@ -182,7 +214,7 @@ static void add_spawn(struct step *step, const struct spawn *spawn, const struct
     message->to_incarnation = promise->to.incarnation;
     message->number = version->number;
     message->item.flags =
-        (spawn->memory_only ? MESSAGE_MEMORY_ONLY : 0) | (is_root ? MESSAGE_ASKS | MESSAGE_WATCHES : 0);
+        (memory_only ? MESSAGE_MEMORY_ONLY : 0) | (is_root ? MESSAGE_ASKS | MESSAGE_WATCHES : 0);
     add_effect(step, LIST_MAIL, &message->item);
     struct future *future = add_future(step, message, promise->id, spawn->undoable);
     step->roots += is_root;
@@ -203,10 +235,14 @@ int step_spawn(struct step *step, const struct spawn *spawn, struct promise *pro
         if (spell_path(step, spawn->what, fresh, id, error)) return (int)error->code;
         struct bytes path = buffer_bytes(&core->address), process = path_process(path);
         struct version *version = catalog_version(core->options.catalog, process, spawn->version);
+        bool memory_only = spawn->memory_only;
+        if (version && UNLIKELY(version->built_in) &&
+            built_in_check(version, path, spawn->input, &memory_only, error))
+            return (int)error->code;
         struct place *place = place_get(&core->places, path);
-        enum error_code verdict = observe(step, !version       ? STEMMA_NOT_FOUND
-                                                : place->child ? STEMMA_EXISTS
-                                                               : STEMMA_OK);
+        enum error_code verdict = observe(step, !version                   ? STEMMA_NOT_FOUND
+                                                : !is_root && place->child ? STEMMA_EXISTS
+                                                                           : STEMMA_OK);
         if (verdict == STEMMA_OK) {
             *promise = (struct promise){id, {path, hash_mix(step->instance->incarnation, id) | 1}};
             uint64_t options = spawn->memory_only | spawn->escalates << 1 | spawn->undoable << 2;
@@ -214,7 +250,7 @@ int step_spawn(struct step *step, const struct spawn *spawn, struct promise *pro
                  hash_mix(spawn->attempts, (uint64_t)spawn->backoff_ms));
         }
         if (verdict == STEMMA_OK && !step->replaying) {
-            add_spawn(step, spawn, version, promise, place, is_root);
+            add_spawn(step, spawn, version, promise, place, is_root, memory_only);
             return 0;
         }
         place_release(&core->places, place);
@@ -242,14 +278,15 @@ void step_ask(struct step *step, enum sql_verb verb, struct bytes database, stru
 }
 
 int step_control(struct step *step, enum step_control control, struct address to, struct error *error) {
-    static const enum message_kind kinds[] = {MESSAGE_SUSPEND, MESSAGE_RESUME, MESSAGE_CANCEL,
-                                              MESSAGE_TERMINATE, MESSAGE_ENDED};
+    static const enum message_kind kinds[] = {MESSAGE_SUSPEND,   MESSAGE_RESUME, MESSAGE_CANCEL,
+                                              MESSAGE_TERMINATE, MESSAGE_ENDED,  MESSAGE_UNSUBSCRIBE};
     struct place *place;
     if (resolve(step, to.path, &place, error)) return (int)error->code;
     if (control == CONTROL_HANGUP && peer_is_kin(step->path, place_path(place))) {
         place_release(&step->core->places, place);
         return error_set(error, STEMMA_REFUSED, "a parent and its child cannot hang up");
     }
+    if (control == CONTROL_UNSUBSCRIBE && check_broker(step, place, error)) return (int)error->code;
     NOTE(step, DEED_CONTROL, place->hash, control);
     add_message(step, kinds[control], place, to.incarnation, NO_BYTES, NO_BYTES);
     return 0;

@@ -49,6 +49,7 @@ struct entry {
     struct bytes name, sender, payload;
     struct bytes observed; /* What the core answered that the history before does not decide. */
     struct bytes failure;
+    struct bytes label; /* Of a delivery; see built_in.h. */
 };
 
 enum step_outcome {
@@ -119,15 +120,24 @@ enum step_request {
     REQUEST_AWAIT,
     REQUEST_CONVERSE,
     REQUEST_SUMMARY,
-    REQUEST_OBSERVE
+    REQUEST_OBSERVE,
+    REQUEST_SUBSCRIBE,
 };
-enum step_control { CONTROL_SUSPEND, CONTROL_RESUME, CONTROL_CANCEL, CONTROL_TERMINATE, CONTROL_HANGUP };
+enum step_control {
+    CONTROL_SUSPEND,
+    CONTROL_RESUME,
+    CONTROL_CANCEL,
+    CONTROL_TERMINATE,
+    CONTROL_HANGUP,
+    CONTROL_UNSUBSCRIBE
+};
 
 struct request {
     enum step_request kind;
     struct address to;
     struct bytes name, payload;
-    int64_t timeout_ms; /* Negative for none. For REQUEST_OBSERVE, the period of summaries. */
+    struct bytes options; /* For a queue or topic: packed struct post_options, or empty. */
+    int64_t timeout_ms;   /* Negative for none. For REQUEST_OBSERVE, the period of summaries. */
     bool undoable;
 };
 
@@ -186,6 +196,9 @@ struct schedule {
 
 int step_send(struct step *step, struct address to, struct bytes name, struct bytes payload,
               struct error *error);
+/* The same with packed struct post_options. */
+int step_put(struct step *step, struct address to, struct bytes name, struct bytes payload,
+             struct bytes options, struct error *error);
 int step_request(struct step *step, const struct request *request, struct promise *promise,
                  struct error *error);
 int step_spawn(struct step *step, const struct spawn *spawn, struct promise *promise, struct error *error);

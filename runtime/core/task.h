@@ -76,7 +76,7 @@ static inline bool future_has(const struct future *future, enum future_flag flag
 static inline bool future_is_prompt(const struct future *future) {
     enum message_kind kind = future->item.kind;
     return kind == MESSAGE_QUERY || kind == MESSAGE_SUMMARY || kind == MESSAGE_OBSERVE ||
-           kind == MESSAGE_FETCH;
+           kind == MESSAGE_FETCH || kind == MESSAGE_SUBSCRIBE;
 }
 
 static inline bool future_is_of_root(const struct future *future) {

@@ -48,6 +48,9 @@ static void fire(struct core *core, struct instance *instance, struct message *t
     } else if (timer->item.kind == MESSAGE_TRANSACTION) {
         timer->time_ms = 0;
         core_ready(core, instance);
+    } else if (timer->item.kind == MESSAGE_ALARM) {
+        item_drop(core, instance, &timer->item);
+        core_ready(core, instance);
     } else if (timer->item.kind == MESSAGE_SUMMARY) {
         event_send_summary(core, instance, timer->ref);
         item_drop(core, instance, &timer->item);

@@ -49,6 +49,11 @@ static void begin(struct core *core, struct instance *instance, enum step_kind k
     step.in.payload = message_payload(cause);
     if (task_kind >= TASK_HANDLER && cause->item.kind != MESSAGE_MISSING && cause->item.kind != MESSAGE_EVENT)
         step.in.sender = place_path(message_sender(cause));
+    if (UNLIKELY(message_has(cause, MESSAGE_DELIVERY))) {
+        step.in.label = message_label(cause);
+        step.in.payload = message_content(cause);
+        step.in.sender = built_in_read_label(step.in.label).sender;
+    }
     if (task_kind == TASK_RUN || message_has(cause, MESSAGE_ASKS) || cause->item.kind == MESSAGE_EVENT)
         step.in.flags = ENTRY_ASKS;
     perform_begin(core, instance, &step, task_kind, cause);
@@ -191,7 +196,10 @@ static void take_next(struct core *core, struct instance *instance) {
 
 void turn_take(struct core *core, struct instance *instance) {
     if (UNLIKELY(instance->phase)) ending_advance(core, instance);
-    if (instance->presence != PRESENCE_LIVE || !turn_has_step(instance)) return;
+    if (instance->presence != PRESENCE_LIVE || !turn_has_step(instance)) {
+        if (instance_has(instance, INSTANCE_BUILT_IN)) built_in_turn(core, instance);
+        return;
+    }
     (UNLIKELY(instance_has(instance, INSTANCE_TRANSACTING)) ? transaction_take_turn : take_next)(core,
                                                                                                  instance);
     pressure_ease(core, instance);

@@ -29,6 +29,8 @@ static void publish(void *context, const struct version_row *row) {
 }
 
 int deploy_recover(struct engine *engine, struct error *error) {
+    for (const struct built_in *const *each = engine->options.built_ins; *each; each++)
+        catalog_add_built_in(&engine->catalog, *each);
     return engine->options.store->versions(engine->options.store, publish, &engine->catalog, error);
 }
 
@@ -118,7 +120,14 @@ int engine_deploy(struct engine *engine, const struct files *files, struct buffe
     return rc;
 }
 
+static int refuse_built_in(const struct version *version, struct error *error) {
+    if (!version || !version->built_in) return 0;
+    return error_set(error, STEMMA_REFUSED, "'%s' is built in, and has no source or other versions",
+                     version->built_in->name);
+}
+
 int engine_rollback(struct engine *engine, struct bytes process, uint32_t number, struct error *error) {
+    if (refuse_built_in(catalog_version(&engine->catalog, process, 0), error)) return (int)error->code;
     pthread_mutex_lock(&engine->deploying);
     const struct version *version = catalog_version(&engine->catalog, process, number);
     struct version_row row = {
@@ -134,6 +143,7 @@ int engine_rollback(struct engine *engine, struct bytes process, uint32_t number
 int engine_source(struct engine *engine, struct bytes process, uint32_t number, struct buffer *out,
                   struct error *error) {
     const struct version *version = catalog_version(&engine->catalog, process, number);
+    if (refuse_built_in(version, error)) return (int)error->code;
     return version ? deploy_read_source(engine, version, out, error)
                    : catalog_missing(process, number, error);
 }

@@ -6,6 +6,7 @@
 #define STEMMA_ENGINE_ENGINE_H
 
 #include "core/behaviour.h"
+#include "core/built_in.h"
 #include "core/notice.h"
 #include "core/watchlist.h"
 #include "store/store.h"
@@ -16,7 +17,8 @@ struct envelope;
 struct engine_options {
     struct store *store; /* Must outlast the engine; another engine may then open it. */
     const struct behaviour *behaviour;
-    struct outside *outside; /* Must outlast the engine, which stops it. */
+    const struct built_in *const *built_ins; /* Up to a NULL. */
+    struct outside *outside;                 /* Must outlast the engine, which stops it. */
     struct limits limits;
     unsigned workers; /* 0 for one a core. */
     /* Time stands still but for engine_wait and engine_set_clock. It starts at `start_ms`, or if that is 0

@@ -131,6 +131,7 @@ int engine_versions(struct engine *engine, struct bytes name, struct buffer *out
     for (size_t i = 0; i < CATALOG_BUCKETS; i++) {
         for (struct process *process = catalog->buckets[i]; process; process = process->next) {
             if (name.size && !bytes_equal(name, process->name)) continue;
+            if (process->newest && process->newest->built_in) continue;
             for (struct version *version = process->newest; version; version = version->older)
                 g_ptr_array_add(versions, version);
         }
