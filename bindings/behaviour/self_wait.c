@@ -102,7 +102,11 @@ static int wait_until(lua_State *L) { /* self:wait(predicate, timeout) */
 /* Makes a future of the path on top, if it is one. */
 static void make_future(lua_State *L, struct step *step) {
     if (future_test(L, -1)) return;
-    struct request request = {REQUEST_AWAIT, self_check_address(L, -1), NO_BYTES, NO_BYTES, -1, false};
+    struct request request = {.kind = REQUEST_AWAIT,
+                              .to = self_check_address(L, -1),
+                              .name = NO_BYTES,
+                              .payload = NO_BYTES,
+                              .timeout_ms = -1};
     struct promise promise;
     struct error error;
     guard_charge(L, SELF_EFFECT_BYTES);

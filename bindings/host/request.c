@@ -7,6 +7,7 @@
 #include "api/deploy.h"
 #include "api/http/route.h"
 #include "api/text.h"
+#include "base/json.h"
 #include "host/endpoint.h"
 #include "stemma.h"
 
@@ -42,6 +43,18 @@ static int add_query(struct request *request, const char *name, const msgpack_ob
     add_escaped(out, buffer_bytes(&text));
     buffer_free(&text);
     return 0;
+}
+
+static int add_json(struct request *request, const char *name, const msgpack_object *value,
+                    struct error *error) {
+    struct buffer packed = {0}, json = {0};
+    tree_pack(&packed, value);
+    int rc = json_from_packed(buffer_bytes(&packed), JSON_EXACT, &json, error);
+    msgpack_object text = tree_of_text(buffer_bytes(&json));
+    if (rc == 0) rc = add_query(request, name, &text, error);
+    buffer_free(&packed);
+    buffer_free(&json);
+    return rc;
 }
 
 static int add_files(struct request *request, struct bytes place, const msgpack_object *entry,
@@ -88,7 +101,7 @@ static int add_argument(struct request *request, const struct operation *operati
     if (parameter->slot == offsetof(struct arguments, folder) && tree_text(&pair->val).size)
         return add_folder(request, parameter->name, tree_text(&pair->val), error);
     if (!route_in_body(parameter))
-        return add_query(request, parameter->name, &pair->val, error)
+        return (route_is_json(parameter) ? add_json : add_query)(request, parameter->name, &pair->val, error)
                    ? error_prefix(error, "%s", parameter->name)
                    : 0;
     if (request->body.size) return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", parameter->name);

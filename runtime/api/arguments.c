@@ -3,8 +3,9 @@
 #include "api/check.h"
 #include "api/grant.h"
 #include "api/key.h"
+#include "api/queues.h"
 #include "base/hash.h"
-#include "base/path.h"
+#include "broker/broker.h"
 
 static int take_path(struct argument *argument, struct bytes text, const struct limits *limits,
                      struct error *error) {
@@ -19,7 +20,7 @@ static void add_digits(struct buffer *out, uint64_t number, unsigned count) {
 
 /* The time comes first: lists are then oldest first, and the store's keys in order. But a request that is
  * repeated under a key must name the same path. */
-static void add_fresh_id(struct buffer *path, const struct arguments *arguments, struct node *node) {
+void arguments_add_fresh_id(struct buffer *path, const struct arguments *arguments, struct node *node) {
     bool keyed = arguments->has_key;
     uint64_t first =
         keyed ? hash_bytes((struct bytes){arguments->key, 8}) : (uint64_t)engine_now_ms(node->engine);
@@ -40,11 +41,13 @@ static int take_root(struct argument *argument, const struct arguments *argument
     buffer_add(&path, what);
     if (fresh) {
         buffer_add(&path, BYTES(":"));
-        add_fresh_id(&path, arguments, node);
+        arguments_add_fresh_id(&path, arguments, node);
     }
     rc = take_path(argument, buffer_bytes(&path), &node->settings.limits, error);
     buffer_free(&path);
-    if (rc || path_parent(argument->text).size == 0) return rc;
+    if (rc) return rc;
+    struct bytes parent = path_parent(argument->text);
+    if (parent.size == 0 || (broker_is_topic(parent) && broker_is_queue(argument->text))) return 0;
     return error_set(error, STEMMA_BAD_VALUE, "%.*s is no root; only its parent can spawn it",
                      BYTES_ARGS(argument->text));
 }
@@ -109,12 +112,21 @@ static int take_level(struct argument *argument, struct error *error) {
     return rc;
 }
 
+static int take_receipt(struct argument *argument, struct arguments *arguments, const struct limits *limits,
+                        struct error *error) {
+    argument->number = (int64_t)hash_bytes(argument->text); /* For the fingerprint. */
+    int rc = queues_read_receipt(argument->text, limits->path_segments, &argument->owned, &arguments->receipt,
+                                 error);
+    argument->text = buffer_bytes(&argument->owned);
+    return rc;
+}
+
 static int take(struct argument *argument, const struct parameter *parameter, struct node *node,
-                const struct arguments *arguments, struct error *error) {
+                struct arguments *arguments, struct error *error) {
     const struct limits *limits = &node->settings.limits;
     const msgpack_object *value = argument->object;
     enum argument_type type = parameter->type;
-    bool is_text = type <= ARG_NAME || type == ARG_TEXT;
+    bool is_text = type <= ARG_NAME || type == ARG_TEXT || type == ARG_RECEIPT;
     argument->text = tree_text(value);
     if (is_text && check_text(value, &argument->text, error)) return (int)error->code;
     if (type == ARG_SUBTREE && bytes_equal(argument->text, BYTES("/"))) {
@@ -136,6 +148,7 @@ static int take(struct argument *argument, const struct parameter *parameter, st
     case ARG_WAIT: return take_wait(argument, error);
     case ARG_STATUS: return take_status(argument, error);
     case ARG_LEVEL: return take_level(argument, error);
+    case ARG_RECEIPT: return take_receipt(argument, arguments, limits, error);
     case ARG_TEXT: break;
     }
     return 0;
@@ -190,7 +203,8 @@ int arguments_read(struct arguments *arguments, struct node *node, const struct 
     if (rc == STEMMA_LIMIT) error_set(error, STEMMA_LIMIT, "a message may nest at most %u levels", levels);
     if (rc == 0) {
         rc = take_all(arguments, node, operation, error);
-        if (rc == 0) rc = grant_confine(caller->grant, arguments, error);
+        if (rc == 0 && !operation->any_prefix) rc = grant_confine(caller->grant, arguments, error);
+        if (rc == 0) rc = queues_check(operation, arguments, error);
         if (rc) arguments_free(arguments, operation);
     }
     return rc ? error_prefix(error, "%s", operation->name) : 0;

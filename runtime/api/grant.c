@@ -20,7 +20,7 @@ int grant_check_role(const struct grant *grant, enum role role, struct error *er
 
 int grant_check_operation(const struct grant *grant, const struct operation *operation, struct error *error) {
     if (grant_check_role(grant, operation->role, error)) return (int)error->code;
-    if (!grant_is_narrow(grant) || takes_path(operation)) return 0;
+    if (!grant_is_narrow(grant) || takes_path(operation) || operation->any_prefix) return 0;
     return error_set(error, STEMMA_REFUSED, "it concerns the whole server, and this token is only for %.*s",
                      BYTES_ARGS(grant->prefix));
 }
@@ -63,8 +63,8 @@ static bool may_name(const struct grant *grant, struct bytes path) {
 }
 
 static void censor(const struct grant *grant, msgpack_object *value, bool holds_paths) {
-    static const char *const of_users[] = {"state", "payload", "result", "fields", "values", NULL};
-    static const char *const of_paths[] = {"path", "sender", "source", "held_by", "cycle", NULL};
+    static const char *const of_users[] = {"state", "payload", "result", "fields", "values", "headers", NULL};
+    static const char *const of_paths[] = {"path", "sender", "source", "held_by", "served_by", "cycle", NULL};
     if (holds_paths && !may_name(grant, tree_text(value))) *value = tree_of_text(BYTES("(hidden)"));
     msgpack_object_array items = answer_list(value);
     for (uint32_t i = 0; i < items.size; i++) censor(grant, &items.ptr[i], holds_paths);

@@ -7,6 +7,7 @@
 #include "api/arguments.h"
 #include "api/grant.h"
 #include "api/key.h"
+#include "api/queues.h"
 
 const struct operation *operation_find(struct bytes name) {
     for (size_t i = 0; i < operation_count; i++)
@@ -97,7 +98,8 @@ uint64_t operation_begin(struct node *node, const struct operation *operation, c
         arguments_free(&arguments, operation);
         handler(context, ok, buffer_bytes(&answer));
     } else {
-        ticket = begin_ask(node, operation, &arguments, handler, context);
+        ticket = (operation->ask == ASK_BROKER ? queues_begin : begin_ask)(node, operation, &arguments,
+                                                                           handler, context);
         arguments_free(&arguments, operation);
     }
     buffer_free(&answer);

@@ -5,6 +5,7 @@
 #define STEMMA_API_OPERATION_H
 
 #include "api/node.h"
+#include "broker/request.h"
 
 /* Each may do what those before it may. */
 enum role { ROLE_READ, ROLE_MESSAGE, ROLE_ADMIN };
@@ -26,6 +27,7 @@ enum argument_type {
     ARG_WAIT,     /* A flag, or the duration to wait at most. */
     ARG_STATUS,   /* A status, "live" or "ended"; kept as a bit for each status. */
     ARG_LEVEL,    /* Of a log entry. */
+    ARG_RECEIPT,  /* Its text is then the path of its queue. */
 };
 
 /* In a row, they come in this order. The first two are positional. */
@@ -53,6 +55,8 @@ struct arguments {
     struct argument path, process, name, payload, version, id, timeout, wait;
     struct argument files, entry, status, level, depth, limit, after;
     struct argument dry_run, page, action, role, folder;
+    struct argument headers, ttl, selector, lease, tx, xid;
+    struct broker_receipt receipt;
     const struct caller *caller;
     bool has_key; /* See key.h. */
     char key[16], fingerprint[8];
@@ -80,6 +84,7 @@ struct operation {
 
     /* Without `run` it is this one ask, made from the arguments. With, it blocks, and appends its answer. */
     enum ask_kind ask;
+    enum broker_verb verb; /* Of an ASK_BROKER. */
     int (*run)(struct node *, const struct arguments *, struct buffer *out, struct error *);
     /* Its answer is a user's value, and may take as long as the user's code does. */
     bool waits;
@@ -90,6 +95,8 @@ struct operation {
     void (*render)(struct buffer *out, const msgpack_object *answer);
     /* It lists entries, and gives those beyond one if its `sequence` is passed as `after`. */
     bool follows;
+    /* It takes no path, but is for narrow tokens too: a transaction knows whose it is. */
+    bool any_prefix;
 };
 
 extern const struct operation operations[];

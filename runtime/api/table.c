@@ -19,6 +19,17 @@
 #define TIMEOUT {OPTION(timeout, ARG_DURATION, "How long to wait at most.")}
 #define PAGE {OPTION(limit, ARG_INTEGER, "At most this many instances."), UP_TO(1000000), .fallback = 1000}
 #define AFTER {OPTION(after, ARG_PATH, "Only paths beyond this one, the last of the page before.")}
+#define BROKER(name) .ask = ASK_BROKER, .verb = (name)
+#define QUEUE {REQUIRED(path, ARG_PATH, "The queue.")}
+#define LETTER {OPTION(headers, ARG_VALUE, "For a queue or topic: values by name, which selectors read.")}, \
+    {OPTION(ttl, ARG_DURATION, "For a queue or topic: when it goes to the dead letters instead.")}
+#define TX {OPTION(tx, ARG_TEXT, "As a part of this transaction.")}
+#define RECEIPT {AS("receipt", path, ARG_RECEIPT, PLACE_REQUIRED, "From `take`.")}
+#define SELECTOR {OPTION(selector, ARG_TEXT, "Only messages whose headers meet this SQL condition.")}
+#define MAX_MESSAGES(count) {AS("max", limit, ARG_INTEGER, PLACE_OPTION, "At most this many messages."), \
+    UP_TO(1000000), .fallback = (count)}
+#define TRANSACTION {AS("id", tx, ARG_TEXT, PLACE_OPTIONAL, "From `begin`.")}, \
+    {OPTION(xid, ARG_TEXT, "Instead, the one that is prepared under this name.")}
 
 const struct operation operations[] = {
     {.name = "deploy", .role = ROLE_ADMIN, .method = HTTP_POST, .run = deploy_files, .render = render_deploy,
@@ -63,13 +74,13 @@ const struct operation operations[] = {
                     {OPTION(version, ARG_INTEGER, "Instead of the current version."), UP_TO(UINT32_MAX)}},
      .help = "Start an instance, and give its path.",
      .example = "{\"what\": \"/order:42\", \"input\": {\"items\": [\"tea\"]}}"},
-    {.name = "call", .role = ROLE_MESSAGE, .method = HTTP_POST, .ask = ASK_CALL, .waits = true,
-     .parameters = {MESSAGE, TIMEOUT},
+    {.name = "call", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_CALL), .waits = true,
+     .parameters = {MESSAGE, TIMEOUT, LETTER},
      .help = "Send a request, and give the reply.",
      .example = "{\"path\": \"/account:ada\", \"name\": \"deposit\", \"payload\": {\"amount\": 5},"
                 " \"timeout\": \"30s\"}"},
-    {.name = "send", .role = ROLE_MESSAGE, .method = HTTP_POST, .ask = ASK_SEND,
-     .parameters = {MESSAGE},
+    {.name = "send", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_SEND),
+     .parameters = {MESSAGE, LETTER, TX, {OPTION(timeout, ARG_DURATION, "How long to wait for a full queue.")}},
      .help = "Send a one-way message. It returns once that is stored.",
      .example = "{\"path\": \"/order:42\", \"name\": \"pay\", \"payload\": {\"id\": \"r1\"}}"},
     {.name = "query", .role = ROLE_READ, .method = HTTP_GET, .ask = ASK_QUERY,
@@ -151,9 +162,63 @@ const struct operation operations[] = {
      .help = "List the one-way messages whose handlers raised, by path and then oldest first.",
      .example = "{\"path\": \"/order:42\"}"},
     {.name = "redeliver", .role = ROLE_ADMIN, .method = HTTP_POST, .ask = ASK_REDELIVER,
-     .parameters = {INSTANCE, {OPTIONAL(id, ARG_INTEGER, "Only this fault."), UP_TO(INT64_MAX)}},
-     .help = "Deliver an instance's faults again, and give their number.",
+     .parameters = {INSTANCE, {OPTIONAL(id, ARG_INTEGER, "Only this fault, or dead letter."), UP_TO(INT64_MAX)}},
+     .help = "Deliver an instance's faults, or a queue's dead letters, again, and give their number.",
      .example = "{\"path\": \"/order:42\", \"id\": 1}"},
+
+    {.name = "take", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_TAKE), .waits = true,
+     .render = render_take,
+     .parameters = {QUEUE, {OPTION(wait, ARG_DURATION, "How long to wait for the first message.")},
+                    MAX_MESSAGES(1), SELECTOR,
+                    {OPTION(lease, ARG_DURATION, "When they go back unless acknowledged; by default 30s.")}, TX},
+     .help = "Take messages from a queue, each with a receipt.",
+     .example = "{\"path\": \"/queue:letters\", \"wait\": \"20s\", \"max\": 10}"},
+    {.name = "ack", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_ACK),
+     .parameters = {RECEIPT, {AS("reply", payload, ARG_VALUE, PLACE_OPTIONAL, "For a caller that waits.")}, TX},
+     .help = "Finish a message that was taken.",
+     .example = "{\"receipt\": \"RECEIPT\", \"reply\": {\"width\": 640}}"},
+    {.name = "nack", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_NACK), .parameters = {RECEIPT, TX},
+     .help = "Fail a message that was taken. It is tried again after the queue's back-off.",
+     .example = "{\"receipt\": \"RECEIPT\"}"},
+    {.name = "peek", .role = ROLE_READ, .method = HTTP_GET, BROKER(BROKER_PEEK), .render = render_peek,
+     .parameters = {QUEUE, MAX_MESSAGES(100), SELECTOR},
+     .help = "Show the messages that wait in a queue, and leave them there.",
+     .example = "{\"path\": \"/queue:dead\"}"},
+    {.name = "purge", .role = ROLE_ADMIN, .method = HTTP_POST, BROKER(BROKER_PURGE), .parameters = {QUEUE},
+     .help = "Discard the messages that wait in a queue, and give their number.",
+     .example = "{\"path\": \"/queue:dead\"}"},
+    {.name = "configure", .role = ROLE_ADMIN, .method = HTTP_POST, BROKER(BROKER_CONFIGURE),
+     .render = render_value,
+     .parameters = {{REQUIRED(path, ARG_PATH, "The queue or topic.")},
+                    {AS("properties", payload, ARG_VALUE, PLACE_OPTIONAL, "Those to change.")}},
+     .help = "Change the properties of a queue or topic, and give all of them.",
+     .example = "{\"path\": \"/queue:letters\", \"properties\": {\"max_messages\": 1000}}"},
+    {.name = "begin", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_BEGIN), .any_prefix = true,
+     .parameters = {{AS("timeout", wait, ARG_DURATION, PLACE_OPTION, "When it aborts by itself; by default 1m."),
+                     .fallback = 60000}},
+     .help = "Begin a transaction that `send`, `take` and `ack` can join, and give its id.",
+     .example = "{\"timeout\": \"30s\"}"},
+    {.name = "commit", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_COMMIT), .any_prefix = true,
+     .parameters = {TRANSACTION},
+     .help = "Send what a transaction has sent, and finish what it has taken, all at once.",
+     .example = "{\"id\": \"ID\"}"},
+    {.name = "abort", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_ABORT), .any_prefix = true,
+     .parameters = {TRANSACTION},
+     .help = "Drop what a transaction has sent, and give back what it has taken.",
+     .example = "{\"id\": \"ID\"}"},
+    {.name = "prepare", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_PREPARE), .any_prefix = true,
+     .parameters = {{AS("id", tx, ARG_TEXT, PLACE_REQUIRED, "From `begin`.")},
+                    {OPTION(xid, ARG_TEXT, "The coordinator's name for it.")}},
+     .help = "Keep a transaction, through crashes and with no timeout, until it is committed or aborted.",
+     .example = "{\"id\": \"ID\", \"xid\": \"order-42\"}"},
+    {.name = "recover", .role = ROLE_READ, .method = HTTP_GET, .run = queues_recover, .render = render_recover,
+     .help = "List the xids of the transactions that are prepared.",
+     .example = "{}"},
+    {.name = "forget", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_ABORT), .any_prefix = true,
+     .parameters = {{AS("id", name, ARG_TEXT, PLACE_OPTIONAL, "The xid, without --xid.")},
+                    {OPTION(xid, ARG_TEXT, "The name that it is prepared under.")}},
+     .help = "Give up a prepared transaction that its coordinator no longer knows. It is aborted.",
+     .example = "{\"xid\": \"order-42\"}"},
 
     {.name = "statistics", .role = ROLE_READ, .method = HTTP_GET, .run = metrics_statistics,
      .render = render_statistics,

@@ -22,6 +22,7 @@ enum cause {
     CAUSE_HIDDEN,
     CAUSE_IDLE,
     CAUSE_CONDITION,
+    CAUSE_UNSERVED,
     CAUSE_DATABASE_DOWN,
     CAUSE_SUSPENDED,
     CAUSE_CYCLE,
@@ -44,6 +45,7 @@ static const struct {
     [CAUSE_HIDDEN] = {"hidden", "waits for an instance that this token may not see"},
     [CAUSE_IDLE] = {"idle", "waits for a message, and lives until it is ended"},
     [CAUSE_CONDITION] = {"condition", "waits for a condition, with no timeout"},
+    [CAUSE_UNSERVED] = {"queue", "has messages that no consumer is taking"},
     [CAUSE_SUSPENDED] = {"suspended", "is suspended, until it is resumed"},
     [CAUSE_CYCLE] = {"cycle", "waits, through this chain, for itself"},
     [CAUSE_STALLED] = {"stalled", "is stalled by a bug"},
@@ -60,7 +62,7 @@ struct subject {
     unsigned char *visits; /* One for each task, and then one for the instance as a whole. */
 };
 
-struct link {
+struct hop {
     struct subject *subject;
     const msgpack_object *task; /* NULL for the instance as a whole. */
 };
@@ -69,7 +71,7 @@ struct search {
     struct node *node;
     const struct grant *grant;
     GHashTable *subjects;
-    struct link chain[MOST_LINKS], best[MOST_LINKS];
+    struct hop chain[MOST_LINKS], best[MOST_LINKS];
     size_t length, best_length;
     enum cause cause;
     bool cut;
@@ -113,13 +115,13 @@ static void conclude(struct search *search, enum cause cause) {
     memcpy(search->best, search->chain, search->length * sizeof *search->best);
 }
 
-static unsigned char *visit_of(struct link link) {
+static unsigned char *visit_of(struct hop link) {
     msgpack_object_array tasks = link.subject->tasks;
     return &link.subject->visits[link.task ? (size_t)(link.task - tasks.ptr) : tasks.size];
 }
 
 /* Puts a link on the chain, unless it has been there before. */
-static bool enter(struct search *search, struct link link) {
+static bool enter(struct search *search, struct hop link) {
     unsigned char *visit = visit_of(link);
     if (*visit == ON_CHAIN) conclude(search, CAUSE_CYCLE);
     if (*visit != UNSEEN || search->cause == CAUSE_STALLED) return false;
@@ -154,7 +156,7 @@ static void follow_wait(struct search *search, const msgpack_object *wait) {
 }
 
 static void follow_task(struct search *search, struct subject *subject, const msgpack_object *task) {
-    if (!enter(search, (struct link){subject, task})) return;
+    if (!enter(search, (struct hop){subject, task})) return;
     bool has_timer = tree_get(task, "until") != NULL;
     bool on_condition = answer_is(task, "waits", "condition");
     const msgpack_object *holder = turn_holder(subject);
@@ -185,15 +187,26 @@ static size_t follow_paths(struct search *search, const msgpack_object *list) {
     return paths.size;
 }
 
+/* A queue's timers are its own business; what matters is who has its messages. */
+static enum cause follow_queue(struct search *search, const msgpack_object *waits) {
+    const msgpack_object *holds = tree_get(waits, "holds");
+    if (tree_integer(tree_get(holds, "depth"), 0) == 0) return CAUSE_IDLE;
+    if (tree_integer(tree_get(holds, "unfinished"), 0) == 0) return CAUSE_UNSERVED;
+    follow_paths(search, tree_get(waits, "served_by"));
+    return CAUSE_BUSY;
+}
+
 /* Follows what is no task's wait: the children of one that is ending, and the receivers that hold it. */
 static void follow_whole(struct search *search, struct subject *subject) {
-    if (!enter(search, (struct link){subject, NULL})) return;
+    if (!enter(search, (struct hop){subject, NULL})) return;
     const msgpack_object *waits = &subject->waits.root;
     enum cause cause = standstill(subject);
     if (!cause) {
         size_t followed = follow_paths(search, tree_get(waits, "children"));
         followed += follow_paths(search, tree_get(waits, "held_by"));
-        if (followed == 0 && subject->tasks.size == 0)
+        if (followed == 0 && tree_get(waits, "holds"))
+            cause = follow_queue(search, waits);
+        else if (followed == 0 && subject->tasks.size == 0)
             cause = tree_integer(tree_get(waits, "mail"), 0) ? CAUSE_BUSY
                     : tree_get(waits, "next_timer")          ? CAUSE_TIMER
                                                              : CAUSE_IDLE;
@@ -239,7 +252,7 @@ static void follow_instance(struct search *search, struct bytes path, const msgp
 }
 
 /* The instance's fields, and its task's. Where it stands still as a whole, the first task says where. */
-static void pack_link(struct buffer *out, struct link link) {
+static void pack_link(struct buffer *out, struct hop link) {
     const struct subject *subject = link.subject;
     const msgpack_object *task = link.task;
     if (!task && subject->tasks.size && standstill(subject) == CAUSE_SUSPENDED) task = subject->tasks.ptr;
@@ -253,7 +266,7 @@ static void pack_link(struct buffer *out, struct link link) {
 }
 
 static void pack_explanation(struct buffer *out, struct search *search, struct subject *first) {
-    if (search->best_length == 0) search->best[search->best_length++] = (struct link){first, NULL};
+    if (search->best_length == 0) search->best[search->best_length++] = (struct hop){first, NULL};
     const char *culprit = search->best[search->best_length - 1].subject->path;
     struct buffer message = {0};
     buffer_printf(&message, "%s %s", culprit, causes[search->cause].message);

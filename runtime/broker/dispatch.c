@@ -7,6 +7,7 @@ void dispatch_pack(struct queue *queue, const struct letter *letter, uint32_t at
                                        .name = letter->name,
                                        .payload = letter->payload,
                                        .headers = letter->headers,
+                                       .original = letter->original,
                                        .sent_ms = letter->sent_ms,
                                        .expire_ms = letter->expire_ms,
                                        .asks = letter->caller});

@@ -17,6 +17,7 @@ struct letter letter_of(struct core *core, const struct message *message) {
     return (struct letter){.name = request.name,
                            .payload = request.payload,
                            .headers = request.headers,
+                           .original = request.original,
                            .sender = published ? request.publisher : place_path(sender),
                            .sent_ms = core->now_ms,
                            .expire_ms = message->time_ms ? message->time_ms : NEVER_MS,
@@ -25,7 +26,7 @@ struct letter letter_of(struct core *core, const struct message *message) {
 }
 
 void letter_pack(struct buffer *out, const struct letter *letter) {
-    pack_array(out, 10);
+    pack_array(out, 11);
     pack_uint64(out, letter->id);
     pack_string(out, letter->name);
     pack_blob(out, letter->payload);
@@ -36,6 +37,7 @@ void letter_pack(struct buffer *out, const struct letter *letter) {
     pack_uint64(out, letter->caller);
     pack_uint64(out, letter->producer);
     pack_flag(out, letter->dead);
+    pack_blob(out, letter->original);
 }
 
 struct letter letter_read(struct bytes packed) {
@@ -53,6 +55,7 @@ struct letter letter_read(struct bytes packed) {
     letter.caller = record_number(&record);
     letter.producer = record_number(&record);
     letter.dead = record_number(&record);
+    letter.original = record_bytes(&record);
     return letter;
 }
 
@@ -99,9 +102,11 @@ static void relabel(struct buffer *out, struct bytes headers, struct bytes origi
 
 static void forward(struct core *core, struct instance *from, const struct letter *letter, struct bytes to,
                     struct bytes headers, uint32_t flags) {
-    struct message *message = broker_message(
-        core, MESSAGE_SEND,
-        &(struct broker_request){.name = letter->name, .payload = letter->payload, .headers = headers});
+    struct message *message = broker_message(core, MESSAGE_SEND,
+                                             &(struct broker_request){.name = letter->name,
+                                                                      .payload = letter->payload,
+                                                                      .headers = headers,
+                                                                      .original = letter->original});
     message->item.flags = flags;
     message->to = place_get(&core->places, to);
     post(core, from, message);

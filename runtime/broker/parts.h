@@ -108,7 +108,7 @@ void destination_tell_subscribers(struct destination *destination);
 
 struct letter {
     uint64_t id;
-    struct bytes name, payload, headers, sender;
+    struct bytes name, payload, headers, sender, original;
     int64_t sent_ms, expire_ms;
     uint64_t caller;   /* The id of the call that waits for its reply, or 0. */
     uint64_t producer; /* If it counts against max_producers. */

@@ -198,12 +198,21 @@ static void pack_task(struct core *core, struct instance *instance, const struct
     close_map(&map);
 }
 
+static void put_holdings(struct core *core, struct group *map, struct instance *instance) {
+    instance->version->built_in->show(core, instance, field(map, "holds"));
+    struct group array = group_open(field(map, "served_by"));
+    EACH_ITEM(struct message, kept, instance, LIST_KEPT)
+    if (kept->item.kind == MESSAGE_SUBSCRIBE && array.count < LONGEST_LIST)
+        pack_string(element(&array), place_path(kept->from));
+    close_array(&array);
+}
+
 static void waits(struct core *core, struct instance *instance, struct buffer *out) {
     struct error unused;
     if (instance->lists[LIST_TASKS]) mind_wake(core, instance, &unused);
     struct group map = group_open(out);
     put_standing(&map, instance);
-    if (instance->version->built_in) instance->version->built_in->show(core, instance, field(&map, "holds"));
+    if (instance->version->built_in) put_holdings(core, &map, instance);
     if (EXTRA(instance, timers.count)) put_time(&map, "next_timer", heap_next_ms(&instance->extras->timers));
     struct group array = group_open(field(&map, "held_by"));
     EACH_ITEM(struct message, hold, instance, LIST_HELD_BY)

@@ -67,7 +67,8 @@ enum ask_kind {
      *            waits = "call" | "all" | "any" | "settle" | "sleep" | "condition" | "turn" | "ending",
      *            until?, on = [{kind = "call" | "query" | "result" | "conversation", path, name?}]}]}
      * `turn` says that it holds the turn; `children` are those that an ending instance waits for.
-     * Each list is cut at 100. */
+     * A queue or topic adds `holds`, which is its state, and `served_by` = [path]. Each list is cut at 100.
+     */
     ASK_WAITS,
     ASK_FAULTS,    /* Oldest first: [{id, path, time, name, sender?, payload?, error}] */
     ASK_REDELIVER, /* The fault `number`, or all if that is 0. Answers how many. */

@@ -7,6 +7,11 @@
 ---@class stemma.Timeout: stemma.Once
 ---@field timeout? stemma.Duration
 
+---@class stemma.ClientCallOptions: stemma.Timeout, stemma.SendOptions
+
+---@class stemma.ClientSendOptions: stemma.ClientCallOptions
+---@field tx? string As a part of this transaction.
+
 ---@class stemma.Page
 ---@field path? string
 ---@field limit? integer By default 1,000 instances.
@@ -148,7 +153,7 @@ function Client:start(what, input, options) end
 ---@param path string
 ---@param name string
 ---@param payload? any
----@param options? stemma.Timeout
+---@param options? stemma.ClientCallOptions
 ---@return any reply
 function Client:call(path, name, payload, options) end
 
@@ -156,7 +161,7 @@ function Client:call(path, name, payload, options) end
 ---@param path string
 ---@param name string
 ---@param payload? any
----@param options? stemma.Once
+---@param options? stemma.ClientSendOptions
 function Client:send(path, name, payload, options) end
 
 ---@param path string
@@ -236,10 +241,100 @@ function Client:terminate(path, options) end
 function Client:faults(path, options) end
 
 ---@param path string
----@param id? integer Only this fault.
+---@param id? integer Only this fault, or dead letter.
 ---@param options? stemma.Once
 ---@return integer count
 function Client:redeliver(path, id, options) end
+
+---@class stemma.Joining: stemma.Once
+---@field tx? string As a part of this transaction.
+
+---@class stemma.PeekOptions
+---@field max? integer By default 1 for `take`, and 100 for `peek`.
+---@field selector? string
+
+---@class stemma.TakeOptions: stemma.PeekOptions, stemma.Joining
+---@field wait? stemma.Duration How long to wait for the first message.
+---@field lease? stemma.Duration When they go back unless acknowledged; by default "30s".
+
+---@class stemma.Queued
+---@field id integer
+---@field name string
+---@field payload any
+---@field headers stemma.Headers
+---@field attempt integer
+---@field sent number
+---@field expires? number
+
+---@class stemma.Taken: stemma.Queued
+---@field receipt string
+
+---Takes messages from a queue. Raises `full` while `max_active` subscribers have it.
+---@param path string
+---@param options? stemma.TakeOptions
+---@return stemma.Taken[]
+function Client:take(path, options) end
+
+---Finishes a message. Raises `not_found` if the receipt has been used, or its lease is over.
+---@param receipt string
+---@param reply? any For a caller that waits.
+---@param options? stemma.Joining
+function Client:ack(receipt, reply, options) end
+
+---Fails a message, which is tried again after the queue's back-off.
+---@param receipt string
+---@param options? stemma.Joining
+function Client:nack(receipt, options) end
+
+---@param path string
+---@param options? stemma.PeekOptions
+---@return stemma.Queued[]
+function Client:peek(path, options) end
+
+---Discards the messages that wait.
+---@param path string
+---@param options? stemma.Once
+---@return integer count
+function Client:purge(path, options) end
+
+---@param path string
+---@param properties? stemma.QueueProperties Those to change.
+---@param options? stemma.Once
+---@return stemma.QueueProperties
+function Client:configure(path, properties, options) end
+
+---@class stemma.ByXid: stemma.Once
+---@field xid? string The coordinator's name for a prepared transaction.
+
+---Begins a transaction, which aborts by itself at its timeout ("1m") or a restart.
+---@param options? stemma.Timeout
+---@return string id
+function Client:begin(options) end
+
+---Raises `not_found` if it has ended, and `failed` if a part of it was refused.
+---@param id? string
+---@param options? stemma.ByXid
+---@overload fun(self: stemma.Client, options: stemma.ByXid)
+function Client:commit(id, options) end
+
+---@param id? string
+---@param options? stemma.ByXid
+---@overload fun(self: stemma.Client, options: stemma.ByXid)
+function Client:abort(id, options) end
+
+---Raises `exists` if another is prepared under that xid.
+---@param id string
+---@param options stemma.ByXid
+function Client:prepare(id, options) end
+
+---@return string[] xids Of the transactions that are prepared.
+function Client:recover() end
+
+---Aborts a prepared transaction that its coordinator no longer knows.
+---@param xid? string
+---@param options? stemma.ByXid
+---@overload fun(self: stemma.Client, options: stemma.ByXid)
+function Client:forget(xid, options) end
 
 ---@class stemma.Statistics
 ---@field started number

@@ -11,7 +11,38 @@
 ---@alias stemma.When stemma.Duration|{ at: stemma.Time }
 ---@alias stemma.Period stemma.Duration|{ cron: string, zone?: string }
 
----@class stemma.CallOptions
+---@alias stemma.Headers table<string, string|number|boolean>
+
+---Only for a queue or topic.
+---@class stemma.SendOptions
+---@field headers? stemma.Headers What selectors read.
+---@field ttl? stemma.Duration When it goes to the dead letters instead.
+
+---@class stemma.Message
+---@field id integer
+---@field headers stemma.Headers
+---@field attempt integer From 1.
+---@field source string The queue or topic.
+
+---A limit that is false is none.
+---@class stemma.QueueProperties
+---@field max_messages? integer|false
+---@field max_bytes? integer|string|false
+---@field max_message_bytes? integer|string|false
+---@field max_producers? integer|false
+---@field when_full? "wait"|"refuse"|"drop_oldest"
+---@field max_active? integer|false
+---@field max_backup? integer|false
+---@field prefetch? integer
+---@field max_attempts? integer
+---@field backoff? stemma.Duration
+---@field keep_idle? stemma.Duration|false
+---@field locality? "any"|"prefer"|"only"
+---@field dead_letter? string|false
+---@field durable? boolean
+---@field selector? string Of a queue under a topic.
+
+---@class stemma.CallOptions: stemma.SendOptions
 ---@field timeout? stemma.Duration A request that has not begun by then never runs.
 ---@field undo? fun(value: any) Compensation, which runs only if the call succeeded.
 
@@ -36,6 +67,7 @@
 ---@field parent? string A path; nil for a root.
 ---@field version integer
 ---@field sender? string In a handler, a path; nil for an outside client.
+---@field message? stemma.Message In a handler, if a queue or topic has delivered its message.
 ---@field [string] any The process's own methods.
 local Self = {}
 
@@ -127,7 +159,18 @@ function Self:query(to, name, payload) end
 ---@param to stemma.Address
 ---@param name string
 ---@param payload? any
-function Self:send(to, name, payload) end
+---@param options? stemma.SendOptions
+function Self:send(to, name, payload, options) end
+
+---Waits until the messages of a queue or topic come to this instance's handlers. Raises `full` if it has as many
+---consumers as it may.
+---@param path stemma.Address
+---@param options? { selector?: string, prefetch?: integer }
+function Self:subscribe(path, options) end
+
+---What has been delivered but not begun goes back.
+---@param path stemma.Address
+function Self:unsubscribe(path) end
 
 ---Starts an instance. Raises `exists` if a live child has that name; for a root, the future does.
 ---@param what string "pick" is a child with a fresh id, "pick:a" a child of that name, "/order:7" a root.

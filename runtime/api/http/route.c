@@ -66,7 +66,7 @@ int route_add_query(struct route *route, struct bytes name, struct bytes value, 
     int rc = 0;
     if (!value.data || (value.size == 0 && parameter && parameter->type == ARG_FLAG)) {
         pack_true(&route->arguments);
-    } else if (parameter && route_in_body(parameter)) {
+    } else if (parameter && route_is_json(parameter)) {
         text.size = 0;
         add_decoded(&text, value);
         if (json_to_packed(buffer_bytes(&text), limits->message_levels, &route->arguments, error))

@@ -2,10 +2,10 @@
  *
  *     METHOD /v1/OPERATION[/positional argument]...[?name=value&...]
  *
- * The body is the ARG_VALUE or ARG_FILES argument, or for a row with neither, a map of arguments. The other
- * positional arguments follow the operation in their order: a path as its segments, any other as one segment.
- * Every argument may be in the query instead, so a client needs no more than the query and the body.
- * Threads: any. */
+ * The body is the positional ARG_VALUE or ARG_FILES argument, or for a row with neither, a map of arguments.
+ * The other positional arguments follow the operation in their order: a path as its segments, any other as
+ * one segment. Every argument may be in the query instead, so a client needs no more than the query and the
+ * body. Threads: any. */
 #ifndef STEMMA_API_HTTP_ROUTE_H
 #define STEMMA_API_HTTP_ROUTE_H
 
@@ -13,8 +13,12 @@
 
 #define ROUTE_PREFIX "/v1/"
 
-static inline bool route_in_body(const struct parameter *parameter) {
+/* In the query. */
+static inline bool route_is_json(const struct parameter *parameter) {
     return parameter->type == ARG_VALUE || parameter->type == ARG_FILES;
+}
+static inline bool route_in_body(const struct parameter *parameter) {
+    return route_is_json(parameter) && parameter->place != PLACE_OPTION;
 }
 static inline bool route_in_path(const struct parameter *parameter) {
     return parameter->place != PLACE_OPTION && !route_in_body(parameter);
