@@ -26,7 +26,8 @@ describe("a token #threads", function()
   end)
 
   it("may do what its role allows, and no more", function()
-    local needs = { start = 2, call = 2, send = 2 }
+    local needs = {}
+    for name in ("start call send take ack nack begin commit abort prepare"):gmatch("%l+") do needs[name] = 2 end
     for rank, role in ipairs { "read", "message", "admin" } do
       local token = mint("role=" .. role)
       for url, methods in pairs(bank:ask("GET /v1/openapi.json").paths) do
@@ -96,12 +97,17 @@ describe("a token #threads", function()
 
     it("is refused by every operation outside it, and by those on the whole server", function()
       local fillings = { path = OTHER:sub(2), what = OTHER:sub(2), version = "1", process = "account", name = "id" }
+      bank:ask("POST /v1/send/queue:other/job")
+      fillings.receipt = bank:ask("POST /v1/take/queue:other")[1].receipt
+      fillings.id = bank:ask("POST /v1/begin")
       for url, methods in pairs(bank:ask("GET /v1/openapi.json").paths) do
         local line = "POST " .. url:gsub("{(.-)}", function(name) return fillings[name] or "x" end)
         for _, parameter in ipairs((methods.get or methods.post).parameters or {}) do
           if parameter.name == "path" and parameter["in"] == "query" then line = line .. "?path=" .. OTHER end
         end
-        if url ~= "/healthz" then assert.are.equal(403, as(token, line).status, line) end
+        if line:find("/v1/commit") or line:find("/v1/abort") then line = line .. "/" .. fillings.id end
+        if line:find("/v1/prepare") then line = line .. "?xid=x" end
+        if url ~= "/healthz" and url ~= "/v1/begin" then assert.are.equal(403, as(token, line).status, line) end
       end
       assert.are.equal(403, as(token, "POST /v1/start/account").status)
     end)

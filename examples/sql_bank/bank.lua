@@ -19,7 +19,7 @@ function bank.on:move_money(move)
     local credit = "update accounts set balance = balance + $1 where id = $2"
     if tx:exec("bank", debit, move.amount, move.from) == 0 then error { code = "insufficient_funds" } end
     if tx:exec("bank", credit, move.amount, move.to) == 0 then error { code = "no_account" } end
-    if move.amount > 10000 then self:send("/letters", "confirm", move) end
+    if move.amount > 10000 then self:send("/queue:letters", "confirm", move) end
   end)
 end
 

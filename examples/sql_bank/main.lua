@@ -18,5 +18,7 @@ function main:run()
     local ok, err = pcall(self.call, self, "/bank", "move_money", move)
     outcomes[i] = ok and "moved" or err.code
   end
-  return { moves = outcomes, balances = self:call("/bank", "balances"), letters = self:call("/letters", "written") }
+  self:spawn("letters")
+  local letters = self:call("/queue:letters", "written")
+  return { moves = outcomes, balances = self:call("/bank", "balances"), letters = letters }
 end

@@ -214,7 +214,7 @@ const struct operation operations[] = {
     {.name = "recover", .role = ROLE_READ, .method = HTTP_GET, .run = queues_recover, .render = render_recover,
      .help = "List the xids of the transactions that are prepared.",
      .example = "{}"},
-    {.name = "forget", .role = ROLE_MESSAGE, .method = HTTP_POST, BROKER(BROKER_ABORT), .any_prefix = true,
+    {.name = "forget", .role = ROLE_ADMIN, .method = HTTP_POST, BROKER(BROKER_ABORT),
      .parameters = {{AS("id", name, ARG_TEXT, PLACE_OPTIONAL, "The xid, without --xid.")},
                     {OPTION(xid, ARG_TEXT, "The name that it is prepared under.")}},
      .help = "Give up a prepared transaction that its coordinator no longer knows. It is aborted.",
