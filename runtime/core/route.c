@@ -51,8 +51,7 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
     bool last = place == message->to, is_root = !parent && path_parent(place_path(place)).size == 0;
     enum message_kind kind = message->item.kind;
     if (kind == MESSAGE_SPAWN && last) {
-        if (is_root) spawn_top(core, message);
-        if (!is_root) spawn_adopted(core, parent, message);
+        spawn_top(core, message);
         return false;
     }
     if (kind == MESSAGE_KEYED || kind == MESSAGE_REMEMBER) {
@@ -90,6 +89,11 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
 static struct instance *descend(struct core *core, struct instance *parent, struct place *place,
                                 struct message *message) {
     if (core->gates && is_live(parent) && demand_stops(core, parent, place, message)) return NULL;
+    /* The parent knows its children. Waiting for the store would let later messages to it go first. */
+    if (message->item.kind == MESSAGE_SPAWN && parent && place == message->to) {
+        spawn_adopted(core, parent, message);
+        return NULL;
+    }
     struct instance *instance = instance_at(place, message->scope);
     if (!instance && may_be_stored_below(parent)) instance = begin_load(core, place, message->scope, parent);
     if (instance && instance->presence == PRESENCE_LOADING) {

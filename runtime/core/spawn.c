@@ -92,8 +92,9 @@ void spawn_top(struct core *core, struct message *message) {
 }
 
 void spawn_adopted(struct core *core, struct instance *parent, struct message *message) {
-    if (!parent || parent->presence != PRESENCE_LIVE || parent->phase || message->to->child) {
-        post_refusal(core, NULL, message, STEMMA_ENDED, "%.*s, or what was there, is ending; try again",
+    if (parent->presence != PRESENCE_LIVE || parent->phase || message->to->child) {
+        post_refusal(core, NULL, message, message->to->child ? STEMMA_EXISTS : STEMMA_ENDED,
+                     message->to->child ? "%.*s exists" : "the parent of %.*s is ending",
                      BYTES_ARGS(place_path(message->to)));
         return;
     }
