@@ -10,14 +10,14 @@ static struct stemma_value value_of_error(const struct error *error) {
     return (struct stemma_value){packed.data, packed.size};
 }
 
-struct stemma *stemma_open(const struct behaviour *language, const void *packed, size_t size,
-                           struct stemma_value *failure) {
-    struct settings settings = SETTINGS_DEFAULT;
+struct stemma *stemma_open(const struct behaviour *language, const void *settings, size_t size,
+                           struct stemma_value *error) {
+    struct settings chosen = SETTINGS_DEFAULT;
     struct node *node;
-    struct error error;
-    if (settings_read(&settings, (struct bytes){packed, size}, &error) ||
-        node_open(&settings, language, (struct listener){0}, &node, &error)) {
-        *failure = value_of_error(&error);
+    struct error failure;
+    if (settings_read(&chosen, (struct bytes){settings, size}, &failure) ||
+        node_open(&chosen, language, (struct listener){0}, &node, &failure)) {
+        *error = value_of_error(&failure);
         return NULL;
     }
     node_start(node);
@@ -41,4 +41,4 @@ bool stemma_operate(struct stemma *stemma, const char *name, const void *argumen
     return ok;
 }
 
-void stemma_close(struct stemma *stemma) { node_close((struct node *)stemma); }
+void stemma_close(struct stemma *node) { node_close((struct node *)node); }

@@ -26,6 +26,7 @@ int calendar_add(int64_t time_ms, struct calendar_span span, struct bytes zone, 
 
 /* The first time after `after_ms` that five cron fields name. A local time that a clock change skips
  * falls just after the change, and one that it repeats falls once. Refuses fields that never match. */
-int cron_next(struct bytes fields, struct bytes zone, int64_t after_ms, int64_t *next_ms, struct error *error);
+int cron_next(struct bytes fields, struct bytes zone, int64_t after_ms, int64_t *next_ms,
+              struct error *error);
 
 #endif

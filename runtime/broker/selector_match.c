@@ -20,9 +20,9 @@ static struct operand real(double number) { return (struct operand){OPERAND_FLOA
 /* A table's `flag` says that it is the outermost. */
 #define build_table(lookup) ((struct operand){OPERAND_TABLE, .flag = !(lookup)->opened})
 #define BUILD(name, value, ...)                                                                              \
-    static inline int build_##name(struct lookup *lookup, ##__VA_ARGS__, struct operand *made) {             \
+    static inline int build_##name(struct lookup *builder, ##__VA_ARGS__, struct operand *made) {            \
         *made = (value);                                                                                     \
-        lookup->opened = true;                                                                               \
+        builder->opened = true;                                                                              \
         return UNPACK_OK;                                                                                    \
     }
 BUILD(nil, UNKNOWN)
@@ -30,20 +30,20 @@ BUILD(flag, truth(flag), bool flag)
 BUILD(integer, whole(integer), int64_t integer)
 BUILD(float, real(number), double number)
 BUILD(string, ((struct operand){OPERAND_TEXT, .text = string}), struct bytes string)
-BUILD(extension, ((void)extension, build_table(lookup)), struct bytes extension)
-BUILD(array, ((void)count, build_table(lookup)), uint32_t count)
-BUILD(map, ((void)count, build_table(lookup)), uint32_t count)
+BUILD(extension, ((void)extension, build_table(builder)), struct bytes extension)
+BUILD(array, ((void)count, build_table(builder)), uint32_t count)
+BUILD(map, ((void)count, build_table(builder)), uint32_t count)
 
-static inline int build_item(struct lookup *lookup, struct operand *array, struct operand item) {
-    (void)lookup, (void)array, (void)item;
+static inline int build_item(struct lookup *builder, struct operand *array, struct operand item) {
+    (void)builder, (void)array, (void)item;
     return UNPACK_OK;
 }
 
-static inline int build_pair(struct lookup *lookup, struct operand *map, struct operand key,
+static inline int build_pair(struct lookup *builder, struct operand *map, struct operand key,
                              struct operand item) {
     if (!map->flag || key.kind != OPERAND_TEXT) return UNPACK_OK;
-    for (uint32_t i = 0; i < lookup->selector->name_count; i++)
-        if (bytes_equal(key.text, lookup->selector->names[i])) lookup->values[i] = item;
+    for (uint32_t i = 0; i < builder->selector->name_count; i++)
+        if (bytes_equal(key.text, builder->selector->names[i])) builder->values[i] = item;
     return UNPACK_OK;
 }
 

@@ -59,7 +59,8 @@ struct version *catalog_add(struct catalog *catalog, struct bytes name, const st
     version->process = process;
     version->older = process->newest;
     version->file = bytes_copy(bytes_of(model->file));
-    return process->newest = version;
+    process->newest = version;
+    return version;
 }
 
 void catalog_add_built_in(struct catalog *catalog, const struct built_in *built_in) {

@@ -44,7 +44,7 @@ struct catalog {
 void catalog_close(struct catalog *catalog);
 struct process *catalog_process(struct catalog *catalog, struct bytes name);
 /* Number 0 is the current one. NULL if there is none. */
-struct version *catalog_version(struct catalog *catalog, struct bytes process, uint64_t number);
+struct version *catalog_version(struct catalog *catalog, struct bytes name, uint64_t number);
 /* The `not_found` for when that gave NULL. */
 int catalog_missing(struct bytes process, uint64_t number, struct error *error);
 
@@ -54,6 +54,6 @@ void catalog_end(struct catalog *catalog);
 /* Its one version is 1. */
 void catalog_add_built_in(struct catalog *catalog, const struct built_in *built_in);
 /* Copies `model`. Numbers must rise. */
-struct version *catalog_add(struct catalog *catalog, struct bytes process, const struct version *model);
+struct version *catalog_add(struct catalog *catalog, struct bytes name, const struct version *model);
 
 #endif

@@ -127,12 +127,10 @@ bool core_work(struct core *core) {
     instance->flags &= ~INSTANCE_READY;
     if (instance->presence != PRESENCE_LIVE) {
         instance_vacate(core, instance);
-    } else if (turn_has_step(instance)) {
-        core_ready(core, instance);
-    } else if (UNLIKELY(instance->phase) && cascade_must_pause(core, instance)) {
+    } else if (UNLIKELY(instance->phase) && !turn_has_step(instance) && cascade_must_pause(core, instance)) {
         instance->flags |= INSTANCE_READY;
         deque_push(&core->paused, instance);
-    } else if (UNLIKELY(instance->phase) && ending_can_advance(instance)) {
+    } else if (turn_has_step(instance) || (UNLIKELY(instance->phase) && ending_can_advance(instance))) {
         core_ready(core, instance);
     }
     return true;

@@ -177,10 +177,12 @@ static inline void *item_before(const struct instance *instance, struct item *it
 }
 /* The body may remove or move `name`, and must leave the list's other items where they are. Items that it
  * puts at the end are not visited. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */
 #define EACH_ITEM(type, name, instance, list)                                                                \
     for (type *name = item_first(instance, list), *name##_last = item_last(instance, list), *name##_next;    \
          name && (name##_next = name == name##_last ? NULL : (type *)name->item.link.next, true);            \
          name = name##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A new one is absent. */
 struct instance *instance_new(struct core *core, struct place *place, size_t scope, struct instance *parent);

@@ -33,7 +33,7 @@ void post_sign(struct instance *from, struct message *message) {
 void post(struct core *core, struct instance *from, struct message *message) {
     struct bytes to = place_path(message->to);
     if (from) post_sign(from, message);
-    if (from && path_within(to, (struct bytes){from->place->text, from->scope})) {
+    if (from && path_within(to, (struct bytes){instance_path(from).data, from->scope})) {
         message->scope = from->scope;
         ring_append(&core->queue, &message->item.link);
         return;

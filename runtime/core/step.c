@@ -51,7 +51,8 @@ static int resolve(struct step *step, struct bytes text, struct place **place, s
         text.size > 1 && text.data[1] != KEY_PATH[1] ? place_hold(place_find(&core->places, text)) : NULL;
     if (LIKELY(*place)) return 0;
     core->address.size = 0;
-    if (path_parse(text, core->options.limits.path_segments, &core->address, error)) return (int)error->code;
+    int rc = path_parse(text, core->options.limits.path_segments, &core->address, error);
+    if (rc) return rc;
     *place = place_get(&core->places, buffer_bytes(&core->address));
     return 0;
 }

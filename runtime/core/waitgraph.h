@@ -37,9 +37,11 @@ struct wait_node {
     bool goes_on;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */
 #define EACH_NODE(node, nodes)                                                                               \
     for (struct wait_node *node = (struct wait_node *)(nodes); node;                                         \
          node = (struct wait_node *)ring_after(nodes, &node->item.link))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void wait_node_clear(struct wait_node *node);
 /* Works out which nodes go on, and gives whether all do. */

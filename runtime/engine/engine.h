@@ -36,7 +36,7 @@ struct engine_options {
 };
 
 /* Recovers what the store holds. Nothing runs until engine_start, so a deploy can come first. */
-int engine_open(const struct engine_options *options, struct engine **engine, struct error *error);
+int engine_open(const struct engine_options *options, struct engine **opened, struct error *error);
 void engine_start(struct engine *engine);
 /* With `commit`, what has run is stored first; without, it is dropped as in a crash. Open asks are
  * answered `unavailable`. No other thread may still be in a call. */
@@ -105,7 +105,7 @@ typedef void (*answer_handler)(void *context, bool ok, struct bytes value);
 /* Returns a ticket. If the store has failed, the handler is called before this returns. */
 uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler handler, void *context);
 /* Makes an open ask time out now. */
-void engine_withdraw(struct engine *engine, uint64_t ticket);
+void engine_withdraw(struct engine *engine, uint64_t number);
 
 /* For the outside: answers an errand, which is `attended` if it was left for that. */
 void engine_answer(struct engine *engine, const struct envelope *answer, bool attended);
@@ -134,7 +134,7 @@ int engine_deploy(struct engine *engine, const struct files *files, struct buffe
 int engine_rollback(struct engine *engine, struct bytes process, uint32_t number, struct error *error);
 /* Appends [{process, version, current, deployed, file, live, auto}], of one process or, if that is empty,
  * all. `auto` is there if the version has upgrade = "auto". */
-int engine_versions(struct engine *engine, struct bytes process, struct buffer *out, struct error *error);
+int engine_versions(struct engine *engine, struct bytes name, struct buffer *out, struct error *error);
 /* Appends a version's files, as in struct definition. 0 is the current one. */
 int engine_source(struct engine *engine, struct bytes process, uint32_t number, struct buffer *out,
                   struct error *error);

@@ -71,7 +71,7 @@ static void wake_dormant(struct engine *engine) {
     if (engine->rewind_ms == cursor->wake_ms) cursor->path.size = 0;
     engine->rewind_ms = NEVER_MS;
     engine->scan_forced = false;
- engine->scanned_ms = clock_real_ms();
+    engine->scanned_ms = clock_real_ms();
     engine->wake_exact = true;
     pthread_mutex_unlock(&engine->lock);
     struct buffer keys = {0};
@@ -87,7 +87,7 @@ static void wake_dormant(struct engine *engine) {
         envelope_pack(&worker->inbox,
                       &(struct envelope){.kind = MESSAGE_LOAD, .to = row.path, .scope = row.scope});
         worker->backlog++;
- worker->woken = true;
+        worker->woken = true;
         worker_rouse(worker);
     }
     buffer_free(&keys);

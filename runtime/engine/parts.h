@@ -33,9 +33,9 @@ struct worker {
     int64_t next_ms;
     bool dirty, urgent, loading, has_chores;
     size_t backlog; /* Instances that are ready, or loading. */
-    bool woken; /* Its inbox has instances to load, which the backlog counts already. */
-    bool overfull; /* With instances that it cannot evict. */
-    bool crowded; /* It has instances to evict. */
+    bool woken;     /* Its inbox has instances to load, which the backlog counts already. */
+    bool overfull;  /* With instances that it cannot evict. */
+    bool crowded;   /* It has instances to evict. */
 
     uint64_t sealed; /* The last cut that it has given its part of. */
     /* That part: the worker's until it is sealed, then the keeper's until it is stored. */
@@ -102,9 +102,11 @@ struct engine {
     struct wake_cursor cursor; /* The keeper's alone. */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */
 #define EACH_WORKER(name, engine)                                                                            \
     for (struct worker *name = (engine)->workers; name < (engine)->workers + (engine)->options.workers;      \
          name++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clock.c; for any thread. */
 int64_t clock_real_ms(void);

@@ -53,7 +53,8 @@ static void publish(struct worker *worker, bool busy) {
     core->dormant_ms = NEVER_MS;
     size_t backlog = core->counts.ready + core->shelved[SHELF_LOADING], before = worker->backlog;
     if (!worker->woken || backlog > before) worker->backlog = backlog;
-    worker->overfull = core->shelved[SHELF_LIVE] > core->options.limits.resident / core->options.workers + WAKE_SLACK;
+    worker->overfull =
+        core->shelved[SHELF_LIVE] > core->options.limits.resident / core->options.workers + WAKE_SLACK;
     calls_keeper |= worker->backlog < before && engine->next_wake_ms != NEVER_MS && keeper_has_work(engine);
     worker->counts = core->counts;
     worker->next_ms = heap_next_ms(&core->timers);
@@ -182,7 +183,7 @@ static void begin_shift(struct worker *worker, struct shift *shift) {
     swap(&worker->inbox, &shift->inbox);
     swap(&worker->loaded, &shift->loaded);
     shift->committed = engine->committed;
- worker->woken = false;
+    worker->woken = false;
     shift->forced_chores = worker->chores_due;
     worker->chores_due = false;
     shift->changes = 0;

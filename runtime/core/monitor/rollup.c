@@ -8,7 +8,8 @@
 
 #define SIGN_BIT (1ULL << 63)
 
-struct bytes rollup_key(struct rollup_key *key, enum rollup_group group, struct bytes name, int part, struct bytes detail) {
+struct bytes rollup_key(struct rollup_key *key, enum rollup_group group, struct bytes name, int part,
+                        struct bytes detail) {
     key->text[0] = (char)group;
     key->text[1] = (char)name.size;
     memcpy(key->text + 2, name.data, name.size);
@@ -42,14 +43,18 @@ void rollup_add_packed(struct rollup *rollup, struct bytes packed, int sign) {
     }
 }
 
-void rollup_add_instance(struct rollup *rollup, struct bytes process, uint32_t version, unsigned status, int sign) {
+void rollup_add_instance(struct rollup *rollup, struct bytes process, uint32_t version, unsigned status,
+                         int sign) {
     struct rollup_key key;
     char detail[5] = {[4] = (char)status};
     _msgpack_store32(detail, version);
-    rollup_add(rollup, rollup_key(&key, GROUP_INSTANCES, process, PART_NUMBER, (struct bytes){detail, sizeof detail}), sign);
+    rollup_add(rollup,
+               rollup_key(&key, GROUP_INSTANCES, process, PART_NUMBER, (struct bytes){detail, sizeof detail}),
+               sign);
 }
 
-void rollup_add_sum(struct rollup *rollup, enum rollup_group group, struct bytes name, const msgpack_object *number, int64_t terms) {
+void rollup_add_sum(struct rollup *rollup, enum rollup_group group, struct bytes name,
+                    const msgpack_object *number, int64_t terms) {
     struct rollup_key key;
     bool is_float = !tree_is_integer(number);
     int exponent = 53;
@@ -72,7 +77,10 @@ void rollup_add_extreme(struct rollup *rollup, struct bytes name, const msgpack_
     memcpy(detail, &nearest, sizeof nearest);
     detail[0] = htobe64(detail[0] & SIGN_BIT ? ~detail[0] : detail[0] | SIGN_BIT);
     detail[1] = htobe64(number->via.u64 ^ SIGN_BIT);
-    rollup_add(rollup, rollup_key(&key, GROUP_VALUES, name, PART_EXTREME, (struct bytes){(char *)detail, is_integer ? 16 : 8}), 1);
+    rollup_add(rollup,
+               rollup_key(&key, GROUP_VALUES, name, PART_EXTREME,
+                          (struct bytes){(char *)detail, is_integer ? 16 : 8}),
+               1);
 }
 
 msgpack_object rollup_read_extreme(struct bytes key) {
@@ -81,7 +89,8 @@ msgpack_object rollup_read_extreme(struct bytes key) {
     memcpy(&bits, detail.data + detail.size - sizeof bits, sizeof bits);
     bits = be64toh(bits);
     if (detail.size > sizeof bits) return tree_of_integer((int64_t)(bits ^ SIGN_BIT));
-    return (msgpack_object){.type = MSGPACK_OBJECT_FLOAT64, .via.u64 = bits & SIGN_BIT ? bits ^ SIGN_BIT : ~bits};
+    return (msgpack_object){.type = MSGPACK_OBJECT_FLOAT64,
+                            .via.u64 = bits & SIGN_BIT ? bits ^ SIGN_BIT : ~bits};
 }
 
 static int compare_entries(const void *a, const void *b) {
@@ -102,7 +111,8 @@ void rollup_settle(struct rollup *rollup) {
 }
 
 static bool are_rivals(struct bytes a, struct bytes b) {
-    return rollup_part(a) == PART_EXTREME && rollup_part(b) == PART_EXTREME && bytes_equal(rollup_subject(a), rollup_subject(b));
+    return rollup_part(a) == PART_EXTREME && rollup_part(b) == PART_EXTREME &&
+           bytes_equal(rollup_subject(a), rollup_subject(b));
 }
 
 void rollup_collapse(struct rollup *rollup) {
@@ -110,7 +120,9 @@ void rollup_collapse(struct rollup *rollup) {
     size_t count = rollup_count(rollup), kept = 0;
     for (size_t i = 0; i < count; i++) {
         struct bytes key = entries[i].key;
-        if (kept && i + 1 < count && are_rivals(entries[kept - 1].key, key) && are_rivals(key, entries[i + 1].key)) continue;
+        if (kept && i + 1 < count && are_rivals(entries[kept - 1].key, key) &&
+            are_rivals(key, entries[i + 1].key))
+            continue;
         entries[kept] = entries[i];
         if (rollup_part(key) == PART_EXTREME) entries[kept].amount = 1;
         kept++;

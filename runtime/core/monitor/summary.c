@@ -46,7 +46,8 @@ static void read_figures(struct span span, struct figures *figures) {
     *figures = (struct figures){0};
     for (const struct rollup_entry *entry = span.first; entry < span.end; entry++) {
         int part = rollup_part(entry->key);
-        if (part == PART_DIGIT) figures->digits[(unsigned char)rollup_detail(entry->key).data[0] % ROLLUP_DIGITS] = entry->amount;
+        if (part == PART_DIGIT)
+            figures->digits[(unsigned char)rollup_detail(entry->key).data[0] % ROLLUP_DIGITS] = entry->amount;
         if (part == PART_NUMBER) figures->terms = entry->amount;
         if (part == PART_EXTREME && !figures->least.size) figures->least = entry->key;
         if (part == PART_EXTREME) figures->greatest = entry->key;
@@ -55,7 +56,8 @@ static void read_figures(struct span span, struct figures *figures) {
 }
 
 static bool names_a_figure(struct bytes text) {
-    return bytes_equal(text, BYTES("sum")) || bytes_equal(text, BYTES("min")) || bytes_equal(text, BYTES("max")) || bytes_equal(text, BYTES("count"));
+    return bytes_equal(text, BYTES("sum")) || bytes_equal(text, BYTES("min")) ||
+           bytes_equal(text, BYTES("max")) || bytes_equal(text, BYTES("count"));
 }
 
 static void pack_value(struct buffer *out, struct span span) {
@@ -64,7 +66,8 @@ static void pack_value(struct buffer *out, struct span span) {
     bool has_numbers = figures.terms && figures.least.size;
     size_t mark = pack_open(out), count = has_numbers ? 4 : 0;
     if (has_numbers) {
-        msgpack_object least = rollup_read_extreme(figures.least), greatest = rollup_read_extreme(figures.greatest);
+        msgpack_object least = rollup_read_extreme(figures.least),
+                       greatest = rollup_read_extreme(figures.greatest);
         pack_text(out, "sum");
         pack_sum(out, figures.digits, figures.has_floats);
         pack_text(out, "min");
@@ -75,7 +78,9 @@ static void pack_value(struct buffer *out, struct span span) {
         pack_int64(out, figures.terms);
     }
     for (const struct rollup_entry *entry = span.first; entry < span.end; entry++) {
-        if (rollup_part(entry->key) != PART_STRING || (has_numbers && names_a_figure(rollup_detail(entry->key)))) continue;
+        if (rollup_part(entry->key) != PART_STRING ||
+            (has_numbers && names_a_figure(rollup_detail(entry->key))))
+            continue;
         pack_string(out, rollup_detail(entry->key));
         pack_int64(out, entry->amount);
         count++;
@@ -106,12 +111,15 @@ static struct span group_of(const struct rollup *rollup, enum rollup_group group
 /* Takes off the front those whose keys agree in their first `size` bytes. */
 static struct span take_alike(struct span *rest, size_t size) {
     struct span span = {rest->first, rest->first};
-    while (span.end < rest->end && span.end->key.size >= size && !memcmp(span.end->key.data, span.first->key.data, size)) span.end++;
+    while (span.end < rest->end && span.end->key.size >= size &&
+           !memcmp(span.end->key.data, span.first->key.data, size))
+        span.end++;
     rest->first = span.end;
     return span;
 }
 
-static void pack_by_name(struct buffer *out, const char *label, struct span rest, void (*pack)(struct buffer *, struct span)) {
+static void pack_by_name(struct buffer *out, const char *label, struct span rest,
+                         void (*pack)(struct buffer *, struct span)) {
     pack_text(out, label);
     size_t mark = pack_open(out), count = 0;
     for (; rest.first < rest.end; count++) {
@@ -166,17 +174,22 @@ void summary_pack(const struct rollup *rollup, struct buffer *out) {
 }
 
 static bool is_number(const msgpack_object *object) {
-    return tree_is_integer(object) || (object && object->type == MSGPACK_OBJECT_FLOAT64 && isfinite(object->via.f64));
+    return tree_is_integer(object) ||
+           (object && object->type == MSGPACK_OBJECT_FLOAT64 && isfinite(object->via.f64));
 }
 
-static bool is_label(const msgpack_object *object) { return object->type == MSGPACK_OBJECT_STR && object->via.str.size <= LIMITS_NAME_BYTES; }
+static bool is_label(const msgpack_object *object) {
+    return object->type == MSGPACK_OBJECT_STR && object->via.str.size <= LIMITS_NAME_BYTES;
+}
 
 static void add_string(struct rollup *rollup, struct bytes name, struct bytes text, int64_t amount) {
     struct rollup_key key;
     rollup_add(rollup, rollup_key(&key, GROUP_VALUES, name, PART_STRING, text), amount);
 }
 
-static bool is_amount(const msgpack_object *object) { return tree_is_integer(object) && object->via.u64 <= UINT32_MAX; }
+static bool is_amount(const msgpack_object *object) {
+    return tree_is_integer(object) && object->via.u64 <= UINT32_MAX;
+}
 
 static bool add_figures(struct rollup *rollup, struct bytes name, const msgpack_object *value) {
     const msgpack_object *sum = tree_get(value, "sum"), *count = tree_get(value, "count");
@@ -198,7 +211,8 @@ static bool add_figures(struct rollup *rollup, struct bytes name, const msgpack_
 
 static bool add_value(struct rollup *rollup, struct bytes name, const msgpack_object *value) {
     if (value->type == MSGPACK_OBJECT_MAP) return add_figures(rollup, name, value);
-    if (value->type == MSGPACK_OBJECT_BOOLEAN) add_string(rollup, name, bytes_of(value->via.boolean ? "true" : "false"), 1);
+    if (value->type == MSGPACK_OBJECT_BOOLEAN)
+        add_string(rollup, name, bytes_of(value->via.boolean ? "true" : "false"), 1);
     if (is_label(value)) add_string(rollup, name, tree_text(value), 1);
     if (!is_number(value)) return value->type == MSGPACK_OBJECT_BOOLEAN || is_label(value);
     rollup_add_sum(rollup, GROUP_VALUES, name, value, 1);
@@ -214,11 +228,13 @@ static bool add_count(struct rollup *rollup, struct bytes name, const msgpack_ob
 static int add_each(struct rollup *rollup, const msgpack_object *map, const char *what,
                     bool (*add)(struct rollup *, struct bytes, const msgpack_object *), struct error *error) {
     if (!map || (map->type == MSGPACK_OBJECT_ARRAY && map->via.array.size == 0)) return 0;
-    if (map->type != MSGPACK_OBJECT_MAP) return error_set(error, STEMMA_BAD_VALUE, "%s must be a table by name", what);
+    if (map->type != MSGPACK_OBJECT_MAP)
+        return error_set(error, STEMMA_BAD_VALUE, "%s must be a table by name", what);
     for (uint32_t i = 0; i < map->via.map.size; i++) {
         const msgpack_object_kv *pair = &map->via.map.ptr[i];
         if (!is_label(&pair->key) || !add(rollup, tree_text(&pair->key), &pair->val))
-            return error_set(error, STEMMA_BAD_VALUE, "%s is not as a summary has it", quote_key_path(what, &pair->key, 1).text);
+            return error_set(error, STEMMA_BAD_VALUE, "%s is not as a summary has it",
+                             quote_key_path(what, &pair->key, 1).text);
     }
     return 0;
 }

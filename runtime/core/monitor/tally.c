@@ -72,7 +72,8 @@ static int64_t add(const struct book *book, struct bytes key, int64_t amount) {
     return sum;
 }
 
-/* Nothing new is let in while anything counts as "other": it could be the very one, and be taken away twice. */
+/* Nothing new is let in while anything counts as "other": it could be the very one, and be taken away twice.
+ */
 static bool has_room(const struct book *book, struct bytes variety, bool has_other) {
     const struct message *entry = find(book->tree, variety);
     return !has_other && (!entry || entry->number < ROLLUP_VARIETY);
@@ -97,7 +98,8 @@ static void add_entry(const struct book *book, struct bytes name, const struct r
     }
     struct rollup_key own;
     struct bytes key = rollup_key(&own, group, name, part, rollup_detail(entry->key));
-    for (int64_t sum = add(book, key, entry->amount); group == GROUP_COUNTS && part == PART_DIGIT && llabs(sum) > FULLEST_DIGIT;) {
+    for (int64_t sum = add(book, key, entry->amount);
+         group == GROUP_COUNTS && part == PART_DIGIT && llabs(sum) > FULLEST_DIGIT;) {
         add(book, key, -(sum >> 32) * (1LL << 32));
         own.text[own.size - 1]++;
         sum = add(book, key, sum >> 32);
@@ -115,10 +117,12 @@ static size_t add_subject(const struct book *book, const struct rollup_entry *en
     }
     struct bytes other_key = rollup_key(&other, group, ROLLUP_OTHER, 0, NO_BYTES);
     struct bytes variety_key = rollup_key(&variety, GROUP_VARIETY, NO_BYTES, group, NO_BYTES);
-    if (!has_subject(book->tree, key) && !has_room(book, variety_key, has_subject(book->tree, other_key))) key = other_key;
+    if (!has_subject(book->tree, key) && !has_room(book, variety_key, has_subject(book->tree, other_key)))
+        key = other_key;
     bool had = has_subject(book->tree, key);
     size_t count = 0;
-    for (; count < left && bytes_equal(rollup_subject(entries[count].key), subject); count++) add_entry(book, rollup_name(key), &entries[count]);
+    for (; count < left && bytes_equal(rollup_subject(entries[count].key), subject); count++)
+        add_entry(book, rollup_name(key), &entries[count]);
     if (had != has_subject(book->tree, key)) add(book, variety_key, had ? -1 : 1);
     return count;
 }
@@ -129,17 +133,20 @@ void tally_apply(struct core *core, struct instance *instance, const struct roll
     for (size_t at = 0, count = rollup_count(change); at < count;) {
         const struct rollup_entry *entry = &rollup_entries(change)[at];
         bool stored = !fleeting || entry->key.data[0] == GROUP_COUNTS;
-        at += add_subject(&(struct book){core, instance, stored ? tally->stored : tally->fleeting, stored}, entry, count - at);
+        at += add_subject(&(struct book){core, instance, stored ? tally->stored : tally->fleeting, stored},
+                          entry, count - at);
     }
 }
 
 static void project(GTree *tree, struct rollup *out) {
-    for (GTreeNode *node = g_tree_node_first(tree); node && key_of(node).data[0] != GROUP_VARIETY; node = g_tree_node_next(node)) {
+    for (GTreeNode *node = g_tree_node_first(tree); node && key_of(node).data[0] != GROUP_VARIETY;
+         node = g_tree_node_next(node)) {
         struct bytes key = key_of(node);
         rollup_add(out, key, (int64_t)((struct message *)g_tree_node_key(node))->number);
         if (rollup_part(key) != PART_EXTREME) continue;
         struct rollup_key beyond;
-        GTreeNode *next = seek(tree, rollup_key(&beyond, GROUP_VALUES, rollup_name(key), PART_EXTREME + 1, NO_BYTES));
+        GTreeNode *next =
+            seek(tree, rollup_key(&beyond, GROUP_VALUES, rollup_name(key), PART_EXTREME + 1, NO_BYTES));
         node = g_tree_node_previous(next); /* A tally with values has their variety after them. */
         rollup_add(out, key_of(node), 1);
     }
