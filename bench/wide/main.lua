@@ -10,6 +10,8 @@ local STEEP = 4 -- Ten times the size may cost a unit this much more: caches, an
 local MOST_SECONDS = 15 -- A size that promises to take longer is left out.
 local NAME_WIDTH, CELL_WIDTH = 38, 29
 
+local steep, failed = {}, {}
+
 debug.sethook() -- The REPL's, which would slow the clients that are timed.
 
 local filters, cpu = {}, false
@@ -27,13 +29,12 @@ end
 
 ---Each of the names must stand alone, between commas, in some row's name.
 local function require_rows(names, rows)
-  local words, missing = {}, {}
+  local words = {}
   for word in TIMED_ELSEWHERE_OR_NOT_YET:gmatch("%S+") do words[word] = true end
   for _, row in ipairs(rows) do
     for word in (row.name .. ","):gmatch(" ?([^,]+),") do words[word] = true end
   end
-  for name in pairs(names) do missing[#missing + 1] = not words[name] and name or nil end
-  assert(#missing == 0, "no row times " .. table.concat(missing, ", "))
+  for name in pairs(names) do failed[#failed + 1] = not words[name] and ("no row times " .. name) or nil end
 end
 
 local function check_coverage()
@@ -63,8 +64,6 @@ local function show(seconds)
     if figure < 999.5 then return (figure < 9.95 and "%.1f%s" or "%.0f%s"):format(figure, unit[2]) end
   end
 end
-
-local steep, failed = {}, {}
 
 local function cell(row, way)
   local each, growth = {}, 1
@@ -113,4 +112,4 @@ section("Operation", operations, ways.outside, 100)
 assert(printed > 0, "no row matches: " .. table.concat(filters, " "))
 if #steep > 0 then print("\nGrows faster than its job:\n  " .. table.concat(steep, "\n  ")) end
 if #failed > 0 then print("\nFailed:\n  " .. table.concat(failed, "\n  ")) end
-assert(#failed == 0, "some rows failed")
+assert(#failed == 0, "the table is incomplete")

@@ -17,7 +17,7 @@ local function heard(self, n)
   return self.state.seen
 end
 local function requests(self, n, name, to)
-  return list(n, function(i) return self:request(to or "/host/peer:" .. i, name, i) end)
+  return list(n, function(i) return self:request(to or ("/host/peer:" .. i), name, i) end)
 end
 local function children(self, n) self:all(requests(self, n, "echo")) end
 local function spawns(self, n, what, input) return list(n, function() return self:spawn(what, input) end) end

@@ -33,7 +33,7 @@ local function drain(t)
 end
 
 local function take_first(t)
-  local key = next(t)
+  local key = assert(next(t))
   t[key] = nil
   return key
 end
