@@ -54,7 +54,16 @@ local function measure(row, way, n)
     work()
     seconds = clock() - began
   end)
-  return seconds / units, seconds
+  return seconds / units, units
+end
+
+---One hiccup must not pass for growth, so a figure that is steep beside the one before is the best of three.
+local function measure_surely(row, way, n, before)
+  local best, units = measure(row, way, n)
+  for _ = 2, 3 do
+    if before and best > STEEP * before and best * units < 1 then best = math.min(best, (measure(row, way, n))) end
+  end
+  return best, best * units
 end
 
 local function show(seconds)
@@ -68,7 +77,7 @@ end
 local function cell(row, way)
   local each, growth = {}, 1
   for _, factor in ipairs { 1, 10, 100 } do
-    local ok, unit, whole = pcall(measure, row, way, row.n * factor)
+    local ok, unit, whole = pcall(measure_surely, row, way, row.n * factor, each[#each])
     if not ok then
       failed[#failed + 1] = ("%s (%s, n = %d): %s"):format(row.name, way.name, row.n * factor, tostring(unit))
       return "failed"
