@@ -58,6 +58,18 @@ modes.describe("a full mailbox", function(deploy)
     assert.are.same(modes.sequence(MAILBOX + 1), items("/main:a"))
   end)
 
+  it("answers a client full behind large mail, and still serves others", function()
+    local node, large = deploy(nil, { step_bytes = 4 << 20 }), ("x"):rep(1 << 20)
+    node:send(node:start("/idle:busy"), "slow", 60)
+    for _ = 1, 4 do node:send("/idle:busy", "echo", large) end
+    local answers = {}
+    answers.busy = node:error_of("send", "/idle:busy", "echo", large).code
+    answers.other = #node:call(node:start("/idle:other"), "echo", large)
+    assert.are.same({ busy = "full", other = #large }, answers)
+    node:advance(60)
+    assert.are.equal(1, node:call("/idle:busy", "echo", 1))
+  end)
+
   it("slows an instance that sends there, and loses nothing", function()
     local node, items = held()
     local sent = node:query("/main:sender", "sent")

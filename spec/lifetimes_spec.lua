@@ -227,6 +227,26 @@ modes.describe("an ending", function(deploy)
   end)
 end)
 
+modes.describe("a parent with more children than one page of commands", function(deploy)
+  for act, status in pairs { cancel = "cancelled", terminate = "terminated" } do
+    it("ends them all on " .. act .. ", also those that the other has reached", function()
+      local node = deploy [[
+        local child = stemma.process("child")
+        function child:run()
+          self:undo(function() self:sleep(10) end)
+          self:sleep("1d")
+        end
+        function main:init() for _ = 1, 600 do self:spawn("child") end end
+      ]]
+      node:cancel(node:start("/main"))
+      assert.are.equal(601, #node:list { status = "ending" })
+      node[act](node, "/main")
+      node:advance(10)
+      assert.are.equal(601, #node:list { status = status })
+    end)
+  end
+end)
+
 modes.describe("self:finish", function(deploy)
   it("lets its step go on to the end, and takes no more mail", function()
     local node = deploy [[

@@ -238,6 +238,20 @@ modes.describe("an upgrade", function(deploy)
     assert.are.equal(1, node:query("/main", "version"))
   end)
 
+  it("repeats a step with the version that it first ran on", function()
+    local source = [[
+      function main:run() self:sleep("1d") end
+      function main.on:version() return self.version end
+    ]]
+    local node = deploy(source)
+    assert.are.equal(1, node:call(node:start("/main"), "version"))
+    for version = 2, 3 do
+      node:script(source .. "-- " .. version)
+      assert_moves(node)
+      assert.are.equal(version, node:call("/main", "version"))
+    end
+  end)
+
   it("answers not_found for an unknown process or version", function()
     local node = started(deploy, ORDER, FIXED)
     assert.are.equal("not_found", node:error_of("upgrade", "mian").code)

@@ -97,6 +97,7 @@ struct core {
     struct heap timers; /* Of instances, by their first timer. */
     uint64_t draws, keys;
     size_t gates;
+    size_t mail_bytes;                 /* The payloads that wait in all mailboxes. */
     struct buffer dirty, suspects;     /* Of pointers to instances. */
     struct link *shelves[SHELF_COUNT]; /* Of ledgers, oldest first. */
     size_t shelved[SHELF_COUNT];

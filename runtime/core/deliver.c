@@ -36,7 +36,11 @@ bool deliver_admits(struct core *core, struct instance *instance, struct message
                      "'%.*s' begins with _, so it is not for clients", BYTES_ARGS(message_name(message)));
         return false;
     }
-    if (instance->mail < core->options.limits.mailbox || message->item.kind == MESSAGE_QUERY) return true;
+    /* A few large messages can take as much memory as a great many small ones. */
+    bool bulky =
+        instance->mail && core->mail_bytes >= core->options.limits.step_bytes && message->payload_size;
+    if ((instance->mail < core->options.limits.mailbox && !bulky) || message->item.kind == MESSAGE_QUERY)
+        return true;
     if (!message_has(message, MESSAGE_ASKS)) return true; /* A transaction's, which has committed. */
     post_refusal(core, instance, message, STEMMA_FULL, "%.*s has %u messages queued; try again later",
                  BYTES_ARGS(instance_path(instance)), instance->mail);

@@ -69,8 +69,10 @@ static inline bool is_indexed(const struct instance *instance, enum list list) {
 
 static inline void count(struct core *core, struct instance *instance, struct item *item, int change) {
     enum list list = item->list;
-    if (list == LIST_MAIL || list == LIST_ASIDE || list == LIST_GATED || list == LIST_EVENTS)
+    if (list == LIST_MAIL || list == LIST_ASIDE || list == LIST_GATED || list == LIST_EVENTS) {
         instance->mail += change;
+        core->mail_bytes += (size_t)((int64_t)change * ((const struct message *)item)->payload_size);
+    }
     if (UNLIKELY(EXTRA(instance, askers))) askers_note(instance, item, change > 0);
     if (LIKELY(list < LIST_COMMON)) return;
     if (list == LIST_FAULTS) instance->extras->faults += change;
