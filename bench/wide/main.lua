@@ -5,7 +5,10 @@ local ways = require "ways"
 
 local calls, operations = require "rows", require "operations"
 
-local TIMED_ELSEWHERE_OR_NOT_YET = "http fetch sql transact subscribe unsubscribe"
+local TIMED_ELSEWHERE_OR_NOT_YET = [[
+  http fetch transact subscribe unsubscribe
+  take peek ack nack purge configure begin prepare commit abort recover forget
+]]
 local STEEP = 4 -- Ten times the size may cost a unit this much more: caches, and logarithms.
 local MOST_SECONDS = 15 -- A size that promises to take longer is left out.
 local NAME_WIDTH, CELL_WIDTH = 38, 29
