@@ -1,10 +1,13 @@
 /* An instance's subscription is an item. A client's is in memory alone, and so keeps the queue resident. */
 #include "broker/queue.h"
 
-enum { DEFAULT_LEASE_MS = 30000 };
+enum { DEFAULT_LEASE_MS = 30000, AMPLE_PREFETCH = 1000 };
 
 bool consumer_wants(const struct queue *queue, const struct consumer *consumer) {
-    int64_t prefetch = consumer->prefetch ? consumer->prefetch : queue->at.properties.prefetch;
+    const struct properties *properties = &queue->at.properties;
+    int64_t prefetch = consumer->prefetch ? consumer->prefetch : properties->prefetch;
+    if (consumer->prefetch == BROKER_AMPLE)
+        prefetch = properties->has_prefetch ? properties->prefetch : AMPLE_PREFETCH;
     return consumer->active && consumer->held < prefetch && (consumer->subscription || consumer->takes);
 }
 

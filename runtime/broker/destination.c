@@ -14,7 +14,7 @@ int destination_check(struct bytes path, struct bytes input, bool *memory_only, 
 static void keep_properties(struct core *core, struct instance *instance,
                             const struct properties *properties) {
     buffer_recycle(&core->scratch);
-    properties_pack(properties, instance_path(instance), &core->scratch);
+    properties_pack(properties, instance_path(instance), true, &core->scratch);
     holding_put(core, instance, HOLDING_PROPERTIES, 0, buffer_bytes(&core->scratch));
 }
 
@@ -94,7 +94,9 @@ void destination_configure(struct destination *destination, struct message *ask)
         return;
     }
     read_properties(destination);
-    broker_answer(core, instance, ask, message_payload(holding_find(instance, HOLDING_PROPERTIES, 0)));
+    buffer_recycle(&destination->scratch);
+    properties_pack(&destination->properties, path, false, &destination->scratch);
+    broker_answer(core, instance, ask, buffer_bytes(&destination->scratch));
 }
 
 void destination_put_off(struct destination *destination, struct message *message) {
@@ -129,7 +131,7 @@ void destination_show(const struct destination *destination, struct buffer *out,
     static const char *const names[TOTAL_COUNT] = {"received", "finished", "retried", "dead", "discarded"};
     pack_map(out, 1 + TOTAL_COUNT + more);
     pack_text(out, "properties");
-    properties_pack(&destination->properties, instance_path(destination->instance), out);
+    properties_pack(&destination->properties, instance_path(destination->instance), false, out);
     for (size_t i = 0; i < TOTAL_COUNT; i++) {
         pack_text(out, names[i]);
         pack_uint64(out, destination->totals[i]);

@@ -1,6 +1,9 @@
 /* Hungry consumers take turns, a letter each. */
 #include "broker/queue.h"
 
+/* A connection whose client has stalled holds on to what it has been answered. */
+enum { SUBSCRIBER_ANSWER_BYTES = 1 << 20 };
+
 void dispatch_pack(struct queue *queue, const struct letter *letter, uint32_t attempt, struct buffer *out) {
     broker_pack_delivery(
         out, &(struct broker_delivery){.receipt = {letter->id, queue->at.instance->incarnation, attempt},
@@ -60,7 +63,8 @@ static void give(struct queue *queue, struct consumer *consumer, struct loan *lo
     dispatch_pack(queue, &letter, loan->attempt, &take->answer);
     note_fed(queue, take);
     consumer_rouse(queue, consumer);
-    if (--take->left == 0 || take->answer.size >= QUEUE_ANSWER_BYTES) consumer_answer(queue, take);
+    size_t most_bytes = consumer->key ? SUBSCRIBER_ANSWER_BYTES : QUEUE_ANSWER_BYTES;
+    if (--take->left == 0 || take->answer.size >= most_bytes) consumer_answer(queue, take);
 }
 
 /* Single takes have no subscription to count a prefetch against. While nothing shows that there is more than

@@ -23,6 +23,7 @@ enum holding {
     HOLDING_STANDING, /* This and the rest are a transaction's. */
     HOLDING_PARTICIPANT,
     HOLDING_XID,
+    HOLDING_RUN, /* Of a connection's own queue; it is about the run that made it. */
 };
 /* `about` tells it from others of its kind. */
 struct message *holding_find(struct instance *instance, enum holding kind, uint64_t about);
@@ -60,6 +61,7 @@ enum when_full { WHEN_FULL_WAIT, WHEN_FULL_REFUSE, WHEN_FULL_DROP_OLDEST };
 struct properties {
     int64_t max_messages, max_bytes, max_message_bytes, max_producers, max_active, max_backup;
     int64_t prefetch, max_attempts, backoff_ms, keep_idle_ms, when_full, locality, durable;
+    bool has_prefetch;         /* It was set, if only to its default. */
     struct buffer dead_letter; /* Empty to discard. */
     struct buffer selector;
 };
@@ -68,8 +70,9 @@ int properties_open(struct properties *properties, struct bytes path, struct byt
                     struct error *error);
 int properties_change(struct properties *properties, struct bytes path, struct bytes packed,
                       struct error *error);
-/* As a map that the two above take. */
-void properties_pack(const struct properties *properties, struct bytes path, struct buffer *out);
+/* As a map that the two above take. One that is `to_keep` has a prefetch only if that was set. */
+void properties_pack(const struct properties *properties, struct bytes path, bool to_keep,
+                     struct buffer *out);
 void properties_free(struct properties *properties);
 
 /* destination.c: what queues and topics have in common. */

@@ -104,6 +104,7 @@ static int read_pair(struct properties *properties, struct bytes path, const msg
         return error_set(error, STEMMA_BAD_VALUE, "%s is only for a queue%s", property->name,
                          property->of & OF_QUEUE ? "" : " under a topic");
     if (pair->val.type == MSGPACK_OBJECT_NIL) return 0;
+    properties->has_prefetch |= slot_of(properties, property) == &properties->prefetch;
     if (read_value(property, &pair->val, path, slot_of(properties, property), error) == 0) return 0;
     return error_prefix(error, "%s", property->name);
 }
@@ -153,11 +154,14 @@ static bool pack_property(const struct property *property, const void *slot, str
     return true;
 }
 
-void properties_pack(const struct properties *properties, struct bytes path, struct buffer *out) {
+void properties_pack(const struct properties *properties, struct bytes path, bool to_keep,
+                     struct buffer *out) {
     size_t mark = pack_open(out), count = 0;
-    for (const struct property *property = table; property < table + COUNT_OF(table); property++)
-        count +=
-            (property->of & kind_at(path)) && pack_property(property, slot_of(properties, property), out);
+    for (const struct property *property = table; property < table + COUNT_OF(table); property++) {
+        const void *slot = slot_of(properties, property);
+        if (to_keep && slot == &properties->prefetch && !properties->has_prefetch) continue;
+        count += (property->of & kind_at(path)) && pack_property(property, slot, out);
+    }
     pack_close_map(out, mark, count);
 }
 

@@ -110,9 +110,23 @@ static void restore(struct queue *queue) {
     verdict_inquire(queue);
 }
 
+static bool is_owned(struct bytes path) {
+    struct bytes id = path_id(path);
+    return id.size && id.data[0] == BROKER_OWNED[0];
+}
+
+static void start(struct core *core, struct instance *instance, const struct message *spawn) {
+    destination_start(core, instance, spawn);
+    if (is_owned(instance_path(instance)))
+        holding_add(core, instance, HOLDING_RUN, spawn->from ? core->options.run : spawn->from_incarnation,
+                    NO_BYTES);
+}
+
 static void *wake(struct core *core, struct instance *instance) {
     struct queue *queue = memory_zeroed(sizeof *queue);
     destination_open(&queue->at, core, instance);
+    queue->owned = is_owned(instance_path(instance));
+    queue->orphaned = queue->owned && !holding_find(instance, HOLDING_RUN, core->options.run);
     queue->sheets = g_ptr_array_new();
     queue->sieves = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, sieve_free);
     queue->loans = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free);
@@ -205,13 +219,16 @@ static void take_turn(struct core *core, struct instance *instance) {
     queue->turns++;
     queue->budget = LETTERS_A_TURN;
     queue->later = false;
-    if (!instance->phase) {
+    if (!instance->phase && queue->orphaned) {
+        ending_begin(core, instance, STATUS_COMPLETED, NO_BYTES);
+        built_in_again(core, instance);
+    } else if (!instance->phase) {
         work(queue);
     } else if (drain(queue)) {
         instance->flags &= ~INSTANCE_LINGERS;
     }
     if (queue->later && queue->budget <= 0) built_in_again(core, instance);
-    bool busy = queue->later || queue->client_count || queue->singles;
+    bool busy = queue->later || queue->client_count || queue->singles || queue->owned;
     instance->flags = (instance->flags & ~INSTANCE_BUSY) | (busy ? INSTANCE_BUSY : 0);
 }
 
@@ -247,7 +264,8 @@ static void show(struct core *core, struct instance *instance, struct buffer *ou
 const struct built_in queue_process = {.name = "queue",
                                        .on_demand = true,
                                        .check = destination_check,
-                                       .start = destination_start,
+                                       .is_reserved = is_owned,
+                                       .start = start,
                                        .wake = wake,
                                        .sleep = let_sleep,
                                        .deliver = on_arrival,

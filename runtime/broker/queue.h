@@ -100,6 +100,7 @@ struct queue {
     int budget; /* Letters that this turn may still look at. */
     bool later; /* This turn has left work for another. */
     bool closing;
+    bool owned, orphaned; /* By a connection; by one of an earlier run. */
 };
 
 /* Letters that could be given out now. */

@@ -6,8 +6,8 @@
  * The rest is done with plain asks:
  *  - ASK_START with the properties as its payload makes a queue, also one under a topic (`exists` if it is
  *    there); ASK_TERMINATE ends it.
- *  - A connection's own queue, for replies or for a subscription to a topic, is one with a fresh name and
- *    {durable = false, dead_letter = false}, which a restart ends. Under a topic it takes a `selector`.
+ *  - A connection's own queue, for replies or for a subscription to a topic, is one with a fresh name,
+ *    after BROKER_OWNED, and {dead_letter = false}. Under a topic it takes a `selector`.
  *  - ASK_INSPECT's `state` is {properties, depth (all unfinished messages), waiting, unfinished (those
  *    given out or backing off), bytes, oldest? (its age in seconds), consumers, backups, and the totals
  *    received, finished, retried, dead and discarded}. A topic's has properties, consumers and the totals. */
@@ -19,6 +19,8 @@
 #define BROKER_DEAD_LETTERS "/queue:dead"
 /* Begins the id of a connection's own queue. Use never makes one, and it does not outlast a restart. */
 #define BROKER_OWNED "~"
+/* As a subscription's prefetch: the queue's if that was set, and else a thousand. */
+#define BROKER_AMPLE UINT32_MAX
 /* Before a transaction's id, and before an escaped xid. */
 #define BROKER_TRANSACTION_PATH "/_transaction:"
 #define BROKER_PREPARED_PATH "/_prepared:"

@@ -18,7 +18,7 @@ static struct operand whole(int64_t integer) { return (struct operand){OPERAND_I
 static struct operand real(double number) { return (struct operand){OPERAND_FLOAT, .real = number}; }
 
 /* A table's `flag` says that it is the outermost. */
-#define build_table(lookup) ((struct operand){OPERAND_TABLE, .flag = !(lookup)->opened})
+#define build_table(builder) ((struct operand){OPERAND_TABLE, .flag = !(builder)->opened})
 #define BUILD(name, value, ...)                                                                              \
     static inline int build_##name(struct lookup *builder, ##__VA_ARGS__, struct operand *made) {            \
         *made = (value);                                                                                     \

@@ -10,6 +10,7 @@
 struct built_in {
     const char *name;
     bool on_demand;
+    bool (*is_reserved)(struct bytes path); /* Such a one is never made on demand. May be NULL. */
     const char *adopts; /* Anyone may spawn a child of this process below it. May be NULL. */
     /* Whether a spawn's input will do, and if so whether it asks for memory only. May be NULL. */
     int (*check)(struct bytes path, struct bytes input, bool *memory_only, struct error *);

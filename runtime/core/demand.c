@@ -67,6 +67,8 @@ enum demand demand_create(struct core *core, struct instance *parent, struct pla
     }
     struct version *version = catalog_version(core->options.catalog, path_process(place_path(place)), 0);
     if (!version || !(version->traits & TRAIT_ON_DEMAND) || (parent && parent->phase)) return DEMAND_NONE;
+    const struct built_in *built_in = version->built_in;
+    if (built_in && built_in->is_reserved && built_in->is_reserved(place_path(place))) return DEMAND_NONE;
     struct message *spawn = message_bare(MESSAGE_SPAWN);
     spawn->item.flags = MESSAGE_ON_DEMAND;
     spawn->to = place_hold(place);
