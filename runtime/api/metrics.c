@@ -74,7 +74,8 @@ struct latencies metrics_latencies(struct metrics *metrics, const struct operati
 
 /* The rest is people looking on, whose requests would drown out a quiet node's. */
 static bool is_message(const struct operation *operation) {
-    return !operation->run && operation->ask <= ASK_QUERY;
+    if (operation->run) return false;
+    return operation->ask == ASK_BROKER ? operation->verb <= BROKER_CALL : operation->ask <= ASK_QUERY;
 }
 
 static struct reading read_totals(struct node *node, uint64_t monotonic_ms) {
