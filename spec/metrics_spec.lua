@@ -48,6 +48,27 @@ describe("a server's measurements", function()
     return count, sum
   end
 
+  it("show each queue's depth, age, totals and dead letters, under a bounded number of labels", function()
+    client:start("/queue:a", { max_attempts = 1 })
+    client:start('/topic:z"/queue:audit')
+    for i = 1, 4 do client:send("/queue:a", "job", i) end
+    local taken = client:take("/queue:a", { max = 3 })
+    client:ack(taken[1].receipt)
+    client:nack(taken[2].receipt)
+    local samples = scrape_until('stemma_queue_depth{path="/queue:dead"}', 1)
+    for name, value in pairs { depth = 2, unfinished = 1, received_total = 4, finished_total = 1, dead_total = 1 } do
+      assert.are.equal(value, samples[('stemma_queue_%s{path="/queue:a"}'):format(name)], name)
+    end
+    assert.is_true(samples['stemma_queue_oldest_seconds{path="/queue:a"}'] > 0)
+    assert.are.equal(0, samples['stemma_queue_consumers{path="/topic:z\\"/queue:audit"}'])
+    assert.matches("\n/queue:a +2 +0 +4 +1 +1 +%d+s\n", shop:run({ "queues" }).out)
+
+    for i = 1, 600 do client:send("/queue:b" .. i, "job") end
+    samples = scrape_until('stemma_queue_depth{path="/queue:dead"}', 1)
+    assert.are.same({ 102, 603 }, { count_series(samples, "stemma_queue_depth") })
+    assert.are.equal("/queue:dead", client:queues("/", { after = "/queue:b99", limit = 1 })[1].path)
+  end)
+
   it("count instances, faults, reports and counts", function()
     client:call("/scale:a", "report", { kg = 1.5, stage = "packing" })
     client:call("/scale:b", "report", { kg = 4 })

@@ -5,10 +5,12 @@
 
 #include "api/answer.h"
 #include "api/metrics.h"
+#include "api/queue_figures.h"
 #include "api/text.h"
+#include "broker/request.h"
 
 /* Users choose the names of processes, reports and counts, so a label takes only so many of them. */
-enum { MOST_NAMES = 100, MOST_NAME_BYTES = 256 };
+enum { MOST_NAMES = 100, MOST_NAME_BYTES = 256, MOST_QUEUES = 10000 };
 
 static void add_family(struct buffer *out, const char *name, const char *type, const char *help) {
     buffer_printf(out, "# HELP stemma_%s %s\n# TYPE stemma_%s %s\n", name, help, name, type);
@@ -160,6 +162,62 @@ static void add_summary(struct buffer *out, const msgpack_object *summary) {
     add_named(out, tree_get(summary, "values"), add_spread);
 }
 
+static const struct queue_family {
+    const char *key, *name, *type, *help;
+} queue_families[] = {
+    {"depth", "queue_depth", "gauge", "Messages that are not finished."},
+    {"unfinished", "queue_unfinished", "gauge",
+     "Those of them that a consumer has, or that are backing off."},
+    {"bytes", "queue_bytes", "gauge", "The size of the messages that are not finished."},
+    {"oldest", "queue_oldest_seconds", "gauge", "The age of the oldest message."},
+    {"consumers", "queue_consumers", "gauge", "Consumers that are being served."},
+    {"received", "queue_received_total", "counter", "Messages put in."},
+    {"finished", "queue_finished_total", "counter", "Messages consumed."},
+    {"retried", "queue_retried_total", "counter", "Failed attempts after which a message went back."},
+    {"dead", "queue_dead_total", "counter", "Messages that became dead letters."},
+    {"discarded", "queue_discarded_total", "counter", "Messages dropped for want of a dead letter queue."},
+};
+
+/* A connection's own queue has a new name each time. */
+static bool deserves_label(struct bytes path, size_t labelled) {
+    if (bytes_equal(path, BYTES(BROKER_DEAD_LETTERS))) return true;
+    return labelled < MOST_NAMES && path.size <= MOST_NAME_BYTES &&
+           !memmem(path.data, path.size, ":" BROKER_OWNED, 2);
+}
+
+/* The rest are summed up, but not their totals, which would fall whenever one of them went. */
+static void add_queue_family(struct buffer *out, const struct queue_family *family,
+                             msgpack_object_array queues) {
+    bool is_age = strcmp(family->key, "oldest") == 0, has_rest = false;
+    msgpack_object rest = {.type = MSGPACK_OBJECT_FLOAT64};
+    add_family(out, family->name, family->type, family->help);
+    for (size_t i = 0, labelled = 0; i < queues.size; i++) {
+        struct bytes path = answer_text(&queues.ptr[i], "path");
+        const msgpack_object *value = tree_get(&queues.ptr[i], family->key);
+        if (deserves_label(path, labelled)) {
+            labelled++;
+            if (value || answer_is(&queues.ptr[i], "process", "queue"))
+                add_sample(out, family->name, "path", path, value);
+        } else {
+            has_rest = true;
+            rest.via.f64 = is_age ? MAX(rest.via.f64, text_number(value)) : rest.via.f64 + text_number(value);
+        }
+    }
+    if (has_rest && strcmp(family->type, "gauge") == 0)
+        add_sample(out, family->name, "path", BYTES("(other)"), &rest);
+}
+
+static int add_queues(struct buffer *out, struct node *node, struct error *error) {
+    struct buffer packed = {0};
+    int rc = queue_figures_pack(node, NO_BYTES, NO_BYTES, MOST_QUEUES, &packed, error);
+    struct tree queues = answer_parse(buffer_bytes(&packed));
+    for (size_t i = 0; i < COUNT_OF(queue_families); i++)
+        add_queue_family(out, &queue_families[i], answer_list(&queues.root));
+    tree_free(&queues);
+    buffer_free(&packed);
+    return rc;
+}
+
 int metrics_write_text(struct node *node, struct buffer *out, struct error *error) {
     struct buffer packed = {0};
     struct tree summary;
@@ -169,6 +227,7 @@ int metrics_write_text(struct node *node, struct buffer *out, struct error *erro
         add_operations(out, node->metrics);
         add_summary(out, &summary.root);
         tree_free(&summary);
+        rc = add_queues(out, node, error);
     }
     buffer_free(&packed);
     return rc;

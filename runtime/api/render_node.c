@@ -34,6 +34,22 @@ void render_versions(struct buffer *out, const msgpack_object *answer) {
     render_add_table(out, answer, "PROCESS\tVERSION\tLIVE\tDEPLOYED\tFILE", "no versions", add_version);
 }
 
+static void add_queue(struct buffer *out, const msgpack_object *row) {
+    static const char *const counts[] = {"depth", "consumers", "received", "finished", "dead"};
+    text_field(out, row, "path");
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        add(out, "\t");
+        text_field(out, row, counts[i]);
+    }
+    add(out, "\t");
+    if (tree_get(row, "oldest")) buffer_printf(out, "%.0fs", text_number(tree_get(row, "oldest")));
+}
+
+void render_queues(struct buffer *out, const msgpack_object *answer) {
+    render_add_table(out, answer, "PATH\tDEPTH\tCONSUMERS\tRECEIVED\tFINISHED\tDEAD\tOLDEST",
+                     "no queues or topics", add_queue);
+}
+
 static void add_lines(struct buffer *out, struct bytes text) {
     for (size_t start = 0, at = 0; at <= text.size && start < text.size; at++) {
         if (at < text.size && text.data[at] != '\n' && text.data[at] != '\t') continue;

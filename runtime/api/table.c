@@ -220,6 +220,10 @@ const struct operation operations[] = {
      .help = "Give up a prepared transaction that its coordinator no longer knows. It is aborted.",
      .example = "{\"xid\": \"order-42\"}"},
 
+    {.name = "queues", .role = ROLE_READ, .method = HTTP_GET, .run = queue_figures_list, .render = render_queues,
+     .parameters = {SUBTREE, PAGE, AFTER},
+     .help = "List queues and topics, with their depth, age, consumers and totals.",
+     .example = "{\"path\": \"/topic:prices\"}"},
     {.name = "statistics", .role = ROLE_READ, .method = HTTP_GET, .run = metrics_statistics,
      .render = render_statistics,
      .help = "Show the node's totals since it started, and its recent rates and latencies.",

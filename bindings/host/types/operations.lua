@@ -336,6 +336,25 @@ function Client:recover() end
 ---@overload fun(self: stemma.Client, options: stemma.ByXid)
 function Client:forget(xid, options) end
 
+---@class stemma.QueueFigures
+---@field path string
+---@field process "queue"|"topic"
+---@field status string
+---@field properties table<string, any>
+---@field depth? integer Messages that are not finished.
+---@field unfinished? integer Those of them that a consumer has, or that are backing off.
+---@field oldest? number The age of the oldest, in seconds.
+---@field consumers integer
+---@field received integer
+---@field finished? integer
+---@field dead? integer
+
+---Queues and topics. One that an instance has spawned shows only under a `path`.
+---@param path? string
+---@param options? stemma.Page
+---@return stemma.QueueFigures[]
+function Client:queues(path, options) end
+
 ---@class stemma.Statistics
 ---@field started number
 ---@field workers integer

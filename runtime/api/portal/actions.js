@@ -176,3 +176,13 @@ export function redeliverButton(path, id) {
   element.dataset.key = `${path} ${id}`;
   return element;
 }
+
+export function deadLettersButton(path) {
+  async function prepare({ show, signal }) {
+    const { state } = await ask("inspect", { path }, { signal });
+    show(h("p", "Each goes back to the queue that it came from, and its attempts start anew."));
+    return `Redeliver ${counted(state.depth, "message")}`;
+  }
+  const perform = async () => `Delivered ${counted(await ask("redeliver", { path }), "message")} again`;
+  return button("Redeliver all", () => confirmThen("Redeliver the dead letters", "primary", prepare, perform));
+}

@@ -28,6 +28,7 @@ document.addEventListener("visibilitychange", refresh);
 
 /**
  * Until `signal` aborts, calls `load(ask)`, and `draw` with what it gave if any answer has changed.
+ * `ask.derive(value)` counts a value that was worked out, such as a rate, among the answers.
  * `region` shows an error instead, if there is one, and else what `draw` returns, if anything.
  */
 export function live(signal, region, load, draw) {
@@ -46,6 +47,7 @@ export function live(signal, region, load, draw) {
         return parsed.get(text);
       });
     };
+    ask.derive = (value) => asked.push(JSON.stringify(value));
     const loaded = await load(ask);
     const answers = (await Promise.allSettled(asked)).map((answer) => answer.value).join("\n");
     if (shown !== undefined) await afterAnyClick();

@@ -6,6 +6,7 @@ import { faultsPage } from "./pages/faults.js";
 import { instancePage } from "./pages/instance.js";
 import { logsPage } from "./pages/logs.js";
 import { overviewPage } from "./pages/overview.js";
+import { queuesPage } from "./pages/queues.js";
 import { searchPage } from "./pages/search.js";
 import { sendPage } from "./pages/send.js";
 import { signInPage } from "./pages/sign_in.js";
@@ -22,6 +23,7 @@ const PAGES = [
   { name: "tree", title: "Tree", build: treePage },
   { name: "search", title: "Search", build: searchPage },
   { name: "versions", title: "Versions", build: versionsPage, allowed: seesAll },
+  { name: "queues", title: "Queues", build: queuesPage },
   { name: "faults", title: "Faults", build: faultsPage },
   { name: "logs", title: "Logs", build: logsPage },
   { name: "send", title: "Send", build: sendPage },
