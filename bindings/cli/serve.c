@@ -5,6 +5,7 @@
 
 #include "api/answer.h"
 #include "api/http/listen.h"
+#include "api/stomp/server.h"
 #include "cli/output.h"
 #include "cli/serve_config.h"
 #include "cli/serve_token.h"
@@ -22,6 +23,7 @@ const struct command serve_command = {
         (const struct flag[]){
             FLAG_DATA("Keep the store in this folder; by default ./stemma-data."),
             {"listen", "HOST:PORT", "Listen here; by default on 127.0.0.1:7420."},
+            {"stomp", "HOST:PORT", "Serve queues and topics over STOMP too, with a token as the passcode."},
             {"plaintext", NULL, "Allow an address beyond loopback, although nothing is encrypted."},
             FLAG_CONFIG,
             FLAG_DATABASE,
@@ -42,7 +44,9 @@ static const int stop_signals[] = {SIGTERM, SIGINT};
 struct serve {
     struct serve_config config;
     struct node *node;
+    struct addrinfo *address, *stomp_address;
     struct server *server;
+    struct stomp *stomp;
     struct serve_watch watch;
     uv_loop_t loop;
     uv_signal_t signals[COUNT_OF(stop_signals)];
@@ -56,6 +60,7 @@ static void stop(struct serve *serve) {
     for (size_t i = 0; i < COUNT_OF(serve->signals); i++) uv_close((uv_handle_t *)&serve->signals[i], NULL);
     serve_log_say(&serve->config.log, LOG_INFO, "stopping", NO_BYTES);
     server_stop(serve->server);
+    if (serve->stomp) stomp_stop(serve->stomp);
     serve_watch_stop(&serve->watch);
 }
 
@@ -71,18 +76,20 @@ static void on_store_check(uv_timer_t *timer) {
 }
 
 /* Or a flood of connections would leave the store no file to open. */
-static void fit_connections(size_t *connections) {
+static void fit_connections(size_t *connections, size_t servers) {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = MIN(files.rlim_max, MAX(files.rlim_cur, *connections + SPARE_FILES));
+    files.rlim_cur = MIN(files.rlim_max, MAX(files.rlim_cur, servers * *connections + SPARE_FILES));
     setrlimit(RLIMIT_NOFILE, &files);
-    *connections = MIN(*connections, MAX(files.rlim_cur, SPARE_FILES + 8) - SPARE_FILES);
+    *connections = MIN(*connections, (MAX(files.rlim_cur, SPARE_FILES + 8) - SPARE_FILES) / servers);
 }
 
-static void announce(const struct serve *serve, const struct listening *listening) {
+static void announce(const struct serve *serve, const struct listening *listening,
+                     const struct listening *stomp) {
     struct buffer url = {0}, fields = {0};
     buffer_printf(&url, "http://%s", listening->address);
-    pack_map(&fields, 3);
+    pack_map(&fields, serve->stomp ? 4 : 3);
+    if (serve->stomp) answer_put_text(&fields, "stomp", bytes_of(stomp->address));
     answer_put_text(&fields, "url", buffer_bytes(&url));
     answer_put_text(&fields, "data", bytes_of(serve->config.settings.data));
     answer_put_integer(&fields, "connections", (int64_t)serve->config.http.connections);
@@ -107,14 +114,18 @@ static int fail(const struct error *error) {
     return error->code == STEMMA_BAD_VALUE ? EXIT_USAGE : EXIT_FAILURE;
 }
 
-static int run_loop(struct serve *serve, const struct addrinfo *address) {
-    struct listening listening;
+static int run_loop(struct serve *serve) {
+    struct listening listening, stomp = {0};
     struct error error;
-    if (listen_open(address, &listening, &error)) return fail(&error);
+    if (listen_open(serve->address, &listening, &error) ||
+        (serve->stomp_address && listen_open(serve->stomp_address, &stomp, &error)))
+        return fail(&error);
     int status = deploy_first(serve);
     if (status) return status;
     if (server_open(&serve->loop, serve->node, listening.socket, &serve->config.http, &serve->server, &error))
         return fail(&error);
+    if (serve->stomp_address)
+        serve->stomp = stomp_open(&serve->loop, serve->node, stomp.socket, &serve->config.http);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
         uv_signal_init(&serve->loop, &serve->signals[i]);
         uv_signal_start(&serve->signals[i], on_signal, stop_signals[i]);
@@ -123,7 +134,7 @@ static int run_loop(struct serve *serve, const struct addrinfo *address) {
     uv_timer_start(&serve->store_check, on_store_check, STORE_CHECK_MS, STORE_CHECK_MS);
     if (serve->config.watch) serve_watch_start(&serve->watch, &serve->loop);
     node_start(serve->node);
-    announce(serve, &listening);
+    announce(serve, &listening, &stomp);
     uv_run(&serve->loop, UV_RUN_DEFAULT);
     server_free(serve->server);
     if (node_check_store(serve->node, &error) == 0) return EXIT_SUCCESS;
@@ -131,7 +142,7 @@ static int run_loop(struct serve *serve, const struct addrinfo *address) {
     return EXIT_FAILURE;
 }
 
-static int run_node(struct serve *serve, const char *path, const struct addrinfo *address) {
+static int run_node(struct serve *serve, const char *path) {
     struct serve_config *config = &serve->config;
     struct error error;
     if (node_open(&config->settings, stemma_lua(), (struct listener){serve_log_hear, &config->log},
@@ -144,11 +155,23 @@ static int run_node(struct serve *serve, const char *path, const struct addrinfo
     int status = serve_token_find(config->settings.data, &token, &error) ? fail(&error) : EXIT_SUCCESS;
     if (status == EXIT_SUCCESS) {
         config->http.token = bytes_of(token);
-        status = run_loop(serve, address);
+        status = run_loop(serve);
     }
     node_close(serve->node);
+    stomp_free(serve->stomp);
     g_free(token);
     return status;
+}
+
+static int resolve(struct serve *serve, struct error *error) {
+    const struct serve_config *config = &serve->config;
+    if (listen_resolve(config->listen, config->plaintext, &serve->address, error))
+        return error_prefix(error, "listen");
+    if (!*config->stomp ||
+        listen_resolve(config->stomp, config->plaintext, &serve->stomp_address, error) == 0)
+        return 0;
+    freeaddrinfo(serve->address);
+    return error_prefix(error, "stomp");
 }
 
 int serve_main(int argc, char **argv) {
@@ -156,17 +179,15 @@ int serve_main(int argc, char **argv) {
     int status = options_parse(&serve_command, argc, argv, &line);
     if (status != OPTIONS_GO_ON) return status;
     struct serve serve = {0};
-    struct addrinfo *address;
     struct error error;
-    if (serve_config_read(&serve.config, &line, &error) ||
-        listen_resolve(serve.config.listen, serve.config.plaintext, &address, &error))
-        return fail(&error);
-    fit_connections(&serve.config.http.connections);
+    if (serve_config_read(&serve.config, &line, &error) || resolve(&serve, &error)) return fail(&error);
+    fit_connections(&serve.config.http.connections, serve.stomp_address ? 2 : 1);
     setenv("UV_THREADPOOL_SIZE", "16", 0); /* With libuv's four, a few upgrades would hold up every list. */
     if (uv_loop_init(&serve.loop)) memory_exhausted();
     serve.loop.data = &serve;
-    status = run_node(&serve, line.operands[0], address);
+    status = run_node(&serve, line.operands[0]);
     uv_loop_close(&serve.loop);
-    freeaddrinfo(address);
+    freeaddrinfo(serve.address);
+    if (serve.stomp_address) freeaddrinfo(serve.stomp_address);
     return status;
 }

@@ -8,12 +8,20 @@
 #include "cli/serve_file.h"
 #include "host/remote.h"
 
-static int set_listen(struct serve_config *config, const msgpack_object *value, struct error *error) {
+static int set_address(char *address, const msgpack_object *value, struct error *error) {
     struct bytes text = tree_text(value);
-    if (text.size == 0 || text.size >= sizeof config->listen)
+    if (text.size == 0 || text.size >= SERVE_ADDRESS_BYTES)
         return check_refuse(value, "\"HOST:PORT\"", error);
-    snprintf(config->listen, sizeof config->listen, "%.*s", BYTES_ARGS(text));
+    snprintf(address, SERVE_ADDRESS_BYTES, "%.*s", BYTES_ARGS(text));
     return 0;
+}
+
+static int set_listen(struct serve_config *config, const msgpack_object *value, struct error *error) {
+    return set_address(config->listen, value, error);
+}
+
+static int set_stomp(struct serve_config *config, const msgpack_object *value, struct error *error) {
+    return set_address(config->stomp, value, error);
 }
 
 static int set_plaintext(struct serve_config *config, const msgpack_object *value, struct error *error) {
@@ -77,6 +85,7 @@ static const struct setter {
     {"databases", NULL},
     {"database_connections", NULL},
     {"listen", set_listen},
+    {"stomp", set_stomp},
     {"plaintext", set_plaintext},
     {"watch", set_watch},
     {"log_level", set_log_level},

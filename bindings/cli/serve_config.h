@@ -6,11 +6,13 @@
 #include "cli/options.h"
 #include "cli/serve_log.h"
 
+enum { SERVE_ADDRESS_BYTES = 512 };
+
 struct serve_config {
     struct settings settings;
     struct server_options http;
     struct serve_log log;
-    char listen[512];
+    char listen[SERVE_ADDRESS_BYTES], stomp[SERVE_ADDRESS_BYTES]; /* The second is empty for none. */
     bool plaintext, watch;
 };
 

@@ -25,21 +25,18 @@ int listen_resolve(const char *text, bool beyond_loopback, struct addrinfo **add
     const char *colon = strrchr(text, ':'), *port = colon ? colon + 1 : text;
     struct quote shown = quote_text(bytes_of(text));
     if (!g_ascii_string_to_unsigned(port, 10, 0, UINT16_MAX, NULL, NULL))
-        return error_set(error, STEMMA_BAD_VALUE,
-                         "listen: expected HOST:PORT, such as 127.0.0.1:7420, got %s", shown.text);
+        return error_set(error, STEMMA_BAD_VALUE, "expected HOST:PORT, such as 127.0.0.1:7420, got %s",
+                         shown.text);
     char *host = host_of(text, colon);
     int rc = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, address);
     g_free(host);
-    if (rc)
-        return error_set(error, STEMMA_BAD_VALUE, "listen: cannot resolve %s: %s", shown.text,
-                         gai_strerror(rc));
+    if (rc) return error_set(error, STEMMA_BAD_VALUE, "cannot resolve %s: %s", shown.text, gai_strerror(rc));
     if (beyond_loopback || is_loopback((*address)->ai_addr)) return 0;
     freeaddrinfo(*address);
-    return error_set(
-        error, STEMMA_BAD_VALUE,
-        "listen: %s is beyond loopback, where tokens would travel unencrypted; to allow that, give "
-        "--plaintext",
-        shown.text);
+    return error_set(error, STEMMA_BAD_VALUE,
+                     "%s is beyond loopback, where tokens would travel unencrypted; to allow that, give "
+                     "--plaintext",
+                     shown.text);
 }
 
 static void describe(const struct sockaddr *address, socklen_t size, struct listening *listening) {

@@ -1,5 +1,7 @@
 #include "api/stomp/frame.h"
 
+#include <glib.h>
+
 #include "base/quote.h"
 
 /* Each character, and the letter that stands for it after a backslash. Only 1.2 has the last. */
@@ -13,15 +15,35 @@ struct bytes frame_trim(struct bytes text) {
     return text;
 }
 
-bool frame_number(struct bytes text, int64_t *number) {
-    text = frame_trim(text);
-    if (text.size == 0 || text.size > 18) return false;
-    *number = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] < '0' || text.data[i] > '9') return false;
-        *number = *number * 10 + (text.data[i] - '0');
-    }
+bool frame_take(struct bytes *text, const char *prefix) {
+    size_t size = strlen(prefix);
+    if (text->size < size || memcmp(text->data, prefix, size) != 0) return false;
+    *text = (struct bytes){text->data + size, text->size - size};
     return true;
+}
+
+bool frame_take_number(struct bytes *text, uint64_t *number) {
+    const char *start = text->data;
+    for (*number = 0; text->size && g_ascii_isdigit(text->data[0]); text->data++, text->size--)
+        *number = *number * 10 + (uint64_t)(text->data[0] - '0');
+    return text->data != start;
+}
+
+bool frame_number(struct bytes text, int64_t *number) {
+    uint64_t found = 0;
+    text = frame_trim(text);
+    bool valid = text.size <= 18 && frame_take_number(&text, &found) && text.size == 0;
+    *number = (int64_t)found;
+    return valid;
+}
+
+int frame_flag(const struct frame *frame, const char *name, bool *flag, struct error *error) {
+    struct bytes text = frame_find(frame, bytes_of(name));
+    if (!text.data) return 0;
+    *flag = text.size == 4 && g_ascii_strncasecmp(text.data, "true", 4) == 0; /* Python writes True. */
+    if (*flag || (text.size == 5 && g_ascii_strncasecmp(text.data, "false", 5) == 0)) return 0;
+    return error_set(error, STEMMA_BAD_VALUE, "%s: expected true or false, got %s", name,
+                     quote_text(text).text);
 }
 
 static struct bytes line_between(const char *start, const char *newline) {
@@ -75,7 +97,8 @@ int frame_measure(struct frame_progress *progress, struct bytes input, size_t mo
     if (!progress->total_size) {
         const char *end = memchr(input.data + progress->searched, 0, input.size - progress->searched);
         progress->searched = end ? (size_t)(end - input.data) : input.size;
-        if (progress->searched - progress->head_size > most_body_bytes) return refuse_size(most_body_bytes, error);
+        if (progress->searched - progress->head_size > most_body_bytes)
+            return refuse_size(most_body_bytes, error);
         if (!end) return 0;
         progress->total_size = progress->searched + 1;
     }
@@ -94,7 +117,8 @@ static int unescape(struct bytes *text, enum stomp_version version, struct error
         }
         const char *letter = from + 1 < end ? memchr(letters, from[1], escape_count(version)) : NULL;
         if (!letter)
-            return error_set(error, STEMMA_BAD_VALUE, "a header has an escape that STOMP does not define, at %s",
+            return error_set(error, STEMMA_BAD_VALUE,
+                             "a header has an escape that STOMP does not define, at %s",
                              quote_text((struct bytes){from, (size_t)(end - from)}).text);
         *to++ = plain[letter - letters];
         from++;
@@ -103,10 +127,12 @@ static int unescape(struct bytes *text, enum stomp_version version, struct error
     return 0;
 }
 
-static int read_header(struct frame *frame, struct bytes line, enum stomp_version version, struct error *error) {
+static int read_header(struct frame *frame, struct bytes line, enum stomp_version version,
+                       struct error *error) {
     const char *colon = memchr(line.data, ':', line.size);
     if (!colon || colon == line.data)
-        return error_set(error, STEMMA_BAD_VALUE, "expected a header, NAME:VALUE, got %s", quote_text(line).text);
+        return error_set(error, STEMMA_BAD_VALUE, "expected a header, NAME:VALUE, got %s",
+                         quote_text(line).text);
     size_t name_size = (size_t)(colon - line.data);
     struct header header = {{line.data, name_size}, {colon + 1, line.size - name_size - 1}};
     if (version == STOMP_1_0)

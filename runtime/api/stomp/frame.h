@@ -35,6 +35,12 @@ int frame_read(struct frame *frame, char *input, const struct frame_progress *pr
 /* Its `data` is NULL if there is no such header. */
 struct bytes frame_find(const struct frame *frame, struct bytes name);
 #define FRAME_GET(frame, name) frame_find(frame, BYTES(name))
+/* Leaves `*flag` as it is without the header. */
+int frame_flag(const struct frame *frame, const char *name, bool *flag, struct error *error);
+
+/* Each takes something off the front of `text`, if it is there. */
+bool frame_take(struct bytes *text, const char *prefix);
+bool frame_take_number(struct bytes *text, uint64_t *number);
 /* Up to 18 decimal digits, with nothing around them but spaces. */
 bool frame_number(struct bytes text, int64_t *number);
 struct bytes frame_trim(struct bytes text);

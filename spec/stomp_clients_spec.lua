@@ -1,0 +1,41 @@
+-- Debian's python3-stomp and npm's stompit play the same scenes, and print what they saw.
+local shell = require "spec.support.shell"
+local stemma = require "stemma"
+local stomp = require "spec.support.stomp"
+
+local SCENES = {
+  auto = { got = { "1", "2", "3" }, left = {} },
+  client = { left = { "3" } },
+  individual = { left = { "1", "3" } },
+  nack = { again = { "1", "true", "2" } },
+  transactions = { sent = { "outside", "committed" }, left = { "committed" } },
+  heart_beats = { got = { "alive" } },
+  reply_to = { got = { "re: ping", "7" } },
+  durable_activemq = { got = { "1", "2" }, after_removal = { "4" } },
+  durable_rabbitmq = { got = { "1", "2" }, after_removal = { "4" } },
+}
+
+for name, words in pairs {
+  ["python3-stomp, with STOMP 1.1"] = { stomp.PYTHON, "spec/fixtures/stomp_client.py", "1.1" },
+  ["python3-stomp, with STOMP 1.2"] = { stomp.PYTHON, "spec/fixtures/stomp_client.py", "1.2" },
+  ["stompit"] = { "node", "spec/fixtures/stomp_client.js" },
+} do
+  describe(name, function()
+    local seen
+    lazy_setup(function()
+      local broker <close> = stomp.serve()
+      broker:client():start("/queue:nack", { backoff = "10ms" })
+      for _, name in ipairs { "client-individual", "tx" } do
+        broker:client():start("/queue:" .. name, { prefetch = 9 })
+      end
+      local address = stomp.address(broker)
+      local done = shell.run { "env", "ADDRESS=" .. address, "TOKEN=" .. broker.token, table.unpack(words) }
+      assert.are.equal(0, done.status, done.err)
+      seen = stemma.json.decode(done.out)
+    end)
+
+    for scene, expected in pairs(SCENES) do
+      it("plays " .. scene, function() assert.are.same(expected, seen[scene]) end)
+    end
+  end)
+end
