@@ -57,3 +57,18 @@ end)
 report(("the first message %.2f s after kill -9"):format(seconds))
 compare("an instance", consume)
 compare("a client", take)
+
+local function find_rare()
+  client:send("/queue:long", "job", "rare", { headers = { rare = true } })
+  client:ack(client:take("/queue:long", { selector = "rare" })[1].receipt)
+end
+local first = timed(find_rare)
+broker:restart()
+client = broker:client()
+report(("a selector that matches only the last: %.2f s, and %.3f s for the next, after kill -9"):format(first,
+  timed(find_rare)))
+
+local depth = client:inspect("/queue:long").state.depth
+seconds = timed(function() client:terminate("/queue:long") end)
+assert(client:inspect("/queue:dead").state.depth == depth)
+report(("%d moved to the dead letters by `terminate` in %.0f s"):format(depth, seconds))

@@ -3,7 +3,7 @@
 #include "base/pack.h"
 #include "broker/queue.h"
 
-enum { SHEET_LETTERS = 1024, SHEET_BYTES = 240 << 10, READ_AHEAD = 2 };
+enum { SHEET_LETTERS = 1024, SHEET_BYTES = 240 << 10, READ_AHEAD = 8 };
 /* Looking for what has expired reads a whole sheet, so it is put off by a millisecond for this many. */
 enum { SWEEP_LETTERS_A_MS = 8 };
 
@@ -98,9 +98,8 @@ static void restore_sheet(struct queue *queue, struct bytes packed) {
 }
 
 static int compare_sheets(const void *left, const void *right) {
-    uint64_t a = (*(struct sheet *const *)left)->page.number,
-             b = (*(struct sheet *const *)right)->page.number;
-    return (a > b) - (a < b);
+    return compare_numbers((*(struct sheet *const *)left)->page.number,
+                           (*(struct sheet *const *)right)->page.number);
 }
 
 void backlog_restore(struct queue *queue) {
@@ -149,15 +148,23 @@ static struct letter read_letter(struct queue *queue, struct sheet *sheet, size_
     return letter;
 }
 
+/* Loads take turns with commits, so a fast consumer needs several pages for each. */
+static void read_ahead(struct queue *queue, guint index) {
+    int64_t bytes = 0;
+    for (guint ahead = index + 1; ahead <= index + READ_AHEAD && ahead < queue->sheets->len; ahead++) {
+        if ((bytes += sheet_at(queue, ahead)->bytes) > (int64_t)READ_AHEAD * SHEET_BYTES) return;
+        page_fetch(queue->at.core, &sheet_at(queue, ahead)->page);
+    }
+}
+
 enum found backlog_seek(struct queue *queue, uint64_t *cursor, const struct selector *selector,
                         struct letter *letter) {
     for (guint index = locate(queue, *cursor); index < queue->sheets->len; index++) {
         struct sheet *sheet = sheet_at(queue, index);
         bool open = open_sheet(queue, sheet);
-        for (guint ahead = index + 1; ahead <= index + READ_AHEAD && ahead < queue->sheets->len; ahead++)
-            page_fetch(queue->at.core, &sheet_at(queue, ahead)->page);
-        if (!open) return FOUND_LATER;
         uint64_t first = sheet->page.number;
+        if (!open || *cursor <= first) read_ahead(queue, index);
+        if (!open) return FOUND_LATER;
         for (*cursor = MAX(*cursor, first); *cursor < first + sheet->count; ++*cursor) {
             if (is_gone(sheet, *cursor - first)) continue;
             *letter = read_letter(queue, sheet, *cursor - first);

@@ -55,8 +55,7 @@ static void enrol(struct queue *queue, uint64_t key, const struct message *subsc
 }
 
 static int compare_subscriptions(const void *left, const void *right) {
-    uint64_t a = ((const struct message *)left)->number, b = ((const struct message *)right)->number;
-    return (a > b) - (a < b);
+    return compare_numbers(((const struct message *)left)->number, ((const struct message *)right)->number);
 }
 
 void consumer_restore_all(struct queue *queue) {
@@ -212,14 +211,9 @@ bool consumer_withdraw(struct queue *queue, const struct message *withdrawal) {
 }
 
 static void close_consumer(struct queue *queue, struct consumer *consumer, bool ending) {
-    struct core *core = queue->at.core;
     while (consumer->takes) {
         struct message *ask = free_take(queue, CONTAINER_OF(consumer->takes, struct take, link));
-        if (ending) {
-            post_ended(core, queue->at.instance, queue_release_ask(queue, ask));
-        } else if (!ask->from) {
-            message_free(&core->places, ask);
-        }
+        queue_abandon_ask(queue, ask, ending);
     }
     while (consumer->loans) loan_orphan(queue, CONTAINER_OF(consumer->loans, struct loan, held));
     free_consumer(queue, consumer);

@@ -102,11 +102,7 @@ void job_run_all(struct queue *queue) {
 void job_close_all(struct queue *queue, bool ending) {
     while (queue->jobs) {
         struct message *ask = free_job(queue, CONTAINER_OF(queue->jobs, struct job, link));
-        if (ending) {
-            post_ended(queue->at.core, queue->at.instance, queue_release_ask(queue, ask));
-        } else if (!ask->from) {
-            message_free(&queue->at.core->places, ask);
-        }
+        queue_abandon_ask(queue, ask, ending);
     }
 }
 

@@ -192,8 +192,7 @@ void loan_fire_due(struct queue *queue) {
 }
 
 static int compare_loans(const void *left, const void *right) {
-    uint64_t a = ((const struct loan *)left)->id, b = ((const struct loan *)right)->id;
-    return (a > b) - (a < b);
+    return compare_numbers(((const struct loan *)left)->id, ((const struct loan *)right)->id);
 }
 
 GList *loan_list(struct queue *queue, bool all) {

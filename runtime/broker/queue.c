@@ -17,6 +17,14 @@ struct message *queue_release_ask(struct queue *queue, struct message *ask) {
     return ask;
 }
 
+void queue_abandon_ask(struct queue *queue, struct message *ask, bool ending) {
+    if (ending) {
+        post_ended(queue->at.core, queue->at.instance, queue_release_ask(queue, ask));
+    } else if (!ask->from) {
+        message_free(&queue->at.core->places, ask);
+    }
+}
+
 static void on_request(struct queue *queue, struct message *ask) {
     struct core *core = queue->at.core;
     struct broker_request request = broker_request_of(ask);
@@ -88,8 +96,7 @@ static bool on_arrival(struct core *core, struct instance *instance, struct mess
 }
 
 static int compare_ids(const void *left, const void *right) {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
+    return compare_numbers(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 static void restore(struct queue *queue) {

@@ -108,10 +108,14 @@ static inline int64_t queue_waiting(const struct queue *queue) {
     return queue->backlog + g_tree_nnodes(queue->back);
 }
 
+static inline int compare_numbers(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
+
 /* queue.c */
 /* For an ask that is answered later. The second leaves it to the caller again. */
 void queue_keep_ask(struct queue *queue, struct message *ask);
 struct message *queue_release_ask(struct queue *queue, struct message *ask);
+/* It is answered `ended` if the queue is `ending`; otherwise the queue is only leaving memory. */
+void queue_abandon_ask(struct queue *queue, struct message *ask, bool ending);
 
 /* backlog.c */
 enum found { FOUND, FOUND_NONE, FOUND_LATER };

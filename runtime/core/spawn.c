@@ -92,9 +92,13 @@ void spawn_top(struct core *core, struct message *message) {
 }
 
 void spawn_adopted(struct core *core, struct instance *parent, struct message *message) {
-    if (parent->presence != PRESENCE_LIVE || parent->phase || message->to->child) {
+    if (instance_has(parent, INSTANCE_BUILT_IN) && parent->phase) {
+        deliver_later(core, parent, message); /* For the next at its path. */
+        return;
+    }
+    if (parent->presence != PRESENCE_LIVE || message->to->child) {
         post_refusal(core, NULL, message, message->to->child ? STEMMA_EXISTS : STEMMA_ENDED,
-                     message->to->child ? "%.*s exists" : "the parent of %.*s is ending",
+                     message->to->child ? "%.*s exists" : "the parent of %.*s has ended",
                      BYTES_ARGS(place_path(message->to)));
         return;
     }

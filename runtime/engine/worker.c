@@ -25,6 +25,16 @@ static bool is_far_ahead(const struct core *core) {
     return core->unsealed_bytes + core->outputs.size > MOST_UNSEALED_BYTES;
 }
 
+static bool is_swamped(const struct worker *worker) { return worker->inbox.size > MOST_UNSEALED_BYTES; }
+
+/* Or a worker that waits for the disk would have the others' messages pile up without bound. One that is
+ * swamped itself goes on, so two never wait for each other. */
+static bool must_pause(const struct worker *worker) {
+    if (is_far_ahead(&worker->core) || worker->engine->failure.code) return true;
+    EACH_WORKER(other, worker->engine) if (is_swamped(other)) return !is_swamped(worker);
+    return false;
+}
+
 /* All at once, so that no answer to one of these messages can overtake another of them. */
 static void hand_over_messages(struct worker *worker) {
     struct engine *engine = worker->engine;
@@ -165,7 +175,7 @@ static void spin(struct worker *worker) {
 
 static void rest(struct worker *worker) {
     struct engine *engine = worker->engine;
-    bool held = is_far_ahead(&worker->core) || engine->failure.code;
+    bool held = must_pause(worker);
     int64_t until_ms = engine->options.virtual_time || held ? NEVER_MS : worker->next_ms;
     int64_t chore_ms =
         worker->has_chores && !held ? core_next_chore_ms(&worker->core, clock_real_ms()) : NEVER_MS;
@@ -179,6 +189,7 @@ static void rest(struct worker *worker) {
 
 static void begin_shift(struct worker *worker, struct shift *shift) {
     struct engine *engine = worker->engine;
+    EACH_WORKER(other, engine) if (is_swamped(worker)) worker_rouse(other);
     atomic_store_explicit(&worker->called, false, memory_order_relaxed);
     swap(&worker->inbox, &shift->inbox);
     swap(&worker->loaded, &shift->loaded);
@@ -206,7 +217,7 @@ void *worker_main(void *context) {
             take_census(worker);
         } else if (worker->sealed != engine->cut && !engine->failure.code) {
             seal(worker);
-        } else if ((shift.busy || worker->called) && !is_far_ahead(core) && !engine->failure.code) {
+        } else if ((shift.busy || worker->called) && !must_pause(worker)) {
             begin_shift(worker, &shift);
             pthread_mutex_unlock(&engine->lock);
             bool happened = work(worker, &shift);
