@@ -18,6 +18,7 @@ local SOURCE = [[
     request.secret = nil
     request.url = request.url or stemma.secret("HOOK", request.body .. "/%s?do=404")
     if place then request[place] = { token = key, plain = "1" } end
+    if tostring(request.url):find("gzip") then request.headers["Accept-Encoding"] = "gzip" end
     return select(2, pcall(self.http, self, request))
   end ]]
 
@@ -52,6 +53,15 @@ describe("an HTTP call over the network #threads", function()
     assert.are.equal("unknown_outcome", call(node, { method = "POST", url = site.url .. "/a?do=drop,200" }).code)
     assert.are.equal(1, #site:seen("/a"))
     assert.are.equal(3, call(node, { url = site.url .. "/b?do=drop,503,200" }).json.count)
+  end)
+
+  it("takes an answer that is cut off in its headers for lost", function()
+    assert.are.equal("unknown_outcome", call(node, { method = "POST", url = site.url .. "/a?do=cut" }).code)
+    assert.are.same({ count = 2 }, call(node, { url = site.url .. "/b?do=cut,200" }).json)
+  end)
+
+  it("unpacks an answer that was asked for compressed, and finds a secret in it", function()
+    assert.are.same({ "[secret KEY]" }, call(node, { url = site.url .. "/a?do=gzip", secret = "headers" }).json)
   end)
 
   it("names the cause when a server hangs, is away, redirects for ever or answers endlessly", function()

@@ -222,6 +222,27 @@ describe("a transaction", function()
     assert.are.same({ "integer", "float" }, { math.type(row.i), math.type(row.f) })
   end)
 
+  it("takes a whole float for an integer, and gives SQLite's numeric as text too", function()
+    local node = open("", pg:url("one"))
+    assert.are.same({ { n = 1 << 60 } }, sql(node, "select $1::bigint n", 2 ^ 60))
+    node:call("/main", "sql", { "lite", "create table prices as select 1 id" })
+    node:call("/main", "sql", { "lite", "alter table prices add price NUMERIC(9, 2) default 12.25" })
+    assert.are.same({ { id = 1, price = "12.25" } }, node:call("/main", "sql", { "lite", "select * from prices" }))
+  end)
+
+  it("may use savepoints and change settings, which no later transaction inherits", function()
+    local node = open([[
+      function main.on:all(texts)
+        self:transact(function(tx)
+          for _, text in ipairs(texts) do tx:exec(text:match("^(%a+): (.*)")) end
+        end)
+      end ]], pg:url("one"), { database_connections = 1 })
+    node:call("/main", "all", { "db: savepoint s", "db: update t set n = 1", "db: rollback to savepoint s" })
+    node:call("/main", "all", { "db: set local search_path = tenant", "two: select 1" })
+    node:call("/main", "all", { "db: set search_path = tenant", "db: update public.t set n = n + 2" })
+    assert.are.equal(4, total(node))
+  end)
+
   it("refuses what it cannot do", function()
     local node = open([[
       local quick = stemma.process("quick", { durable = false })

@@ -49,7 +49,8 @@ static _Noreturn void raise_unknown(lua_State *L, int index, const char *what, c
 
 bool self_check_options(lua_State *L, int index, const char *what, const char *const *names) {
     if (lua_isnoneornil(L, index)) return false;
-    if (!lua_istable(L, index)) library_raise_type(L, index, "the options", "a table");
+    if (!lua_istable(L, index))
+        library_raise_type(L, index, lua_pushfstring(L, "the options of %s", what), "a table");
     if (value_open_proxy(L, index)) lua_replace(L, index);
     for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
         if (!is_among(L, -2, names)) raise_unknown(L, index, what, names);

@@ -32,11 +32,13 @@ static int before_request(void *context, char *peer, char *own, int peer_port, i
 
 static size_t on_line(char *line, size_t one, size_t size, void *context) {
     (void)one;
-    struct exchange *exchange = context;
+    struct transfer *transfer = context;
+    struct exchange *exchange = &transfer->exchange;
     bool is_status = size > 5 && memcmp(line, "HTTP/", 5) == 0;
     const char *colon = is_status ? NULL : memchr(line, ':', size);
     size_t name_size = colon ? (size_t)(colon - line) : 0, skipped = colon ? name_size + 1 : 0;
     if (is_status) g_array_set_size(exchange->fields, 0); /* Those were of an interim response. */
+    transfer->has_head = !is_status && (transfer->has_head || (size && (*line == '\r' || *line == '\n')));
     return exchange_add_field(exchange, (struct bytes){line, name_size},
                               (struct bytes){line + skipped, size - skipped})
                ? size
@@ -69,6 +71,9 @@ static void set_request(struct transfer *transfer) {
         curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)exchange->body.size);
         curl_easy_setopt(handle, CURLOPT_POSTFIELDS, buffer_bytes(&exchange->body).data);
     }
+    /* A body that stayed compressed would have no `json`, and could hide a secret. */
+    if (exchange_find(exchange->headers, "accept-encoding"))
+        curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "");
     curl_easy_setopt(handle, CURLOPT_NOBODY, (long)is_head);
     curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, exchange->method);
     curl_easy_setopt(handle, CURLOPT_CURLU, exchange->url);
@@ -79,7 +84,7 @@ bool transfer_prepare(struct transfer *transfer) {
     struct exchange *exchange = &transfer->exchange;
     CURL *handle = transfer->handle;
     if (exchange->error.code || judge(exchange, NULL, &exchange->error)) return false;
-    transfer->begun = transfer->has_allowed = false;
+    transfer->begun = transfer->has_allowed = transfer->has_head = false;
     transfer->refusal.code = STEMMA_OK;
     curl_easy_reset(handle);
     set_request(transfer);
@@ -98,7 +103,7 @@ bool transfer_prepare(struct transfer *transfer) {
     curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, before_request);
     curl_easy_setopt(handle, CURLOPT_PREREQDATA, transfer);
     curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_line);
-    curl_easy_setopt(handle, CURLOPT_HEADERDATA, exchange);
+    curl_easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_content);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, exchange);
     return true;
@@ -112,6 +117,8 @@ void transfer_end(struct transfer *transfer, CURLcode result) {
     transfer->left_ms -= spent_us / 1000;
     curl_slist_free_all(transfer->lines);
     transfer->lines = NULL;
+    if (result == CURLE_OK && !transfer->has_head) /* libcurl takes that for a whole answer with no body. */
+        exchange_lose(exchange, STEMMA_UNAVAILABLE, "the connection closed within the answer's headers");
     if (result == CURLE_OK || exchange->error.code) return;
     if (transfer->refusal.code && !transfer->has_allowed) {
         exchange->error = transfer->refusal;

@@ -12,6 +12,7 @@ struct transfer {
     struct curl_slist *lines;
     int64_t left_ms;
     bool begun, has_allowed; /* The present request, and whether any of its addresses was allowed. */
+    bool has_head;           /* Its response has come as far as the empty line. */
     struct error refusal;
     char trouble[CURL_ERROR_SIZE];
 };

@@ -5,6 +5,13 @@
 
 enum { NAME_BYTES = 160 };
 
+/* A statement about the markers, which the caller frees. A new connection finds them by their bare name. */
+static char *on_markers(const struct runner *runner, const struct database *database, const char *before,
+                        const char *after) {
+    const struct connection *connection = runner_line(runner, database)->connection;
+    return g_strconcat(before, connection ? connection->markers : MARKERS, after, NULL);
+}
+
 static const char *identify(struct runner *runner, const struct database *database) {
     static const char query[] = "select concat_ws('.', system_identifier, oid, $1::regclass::oid) as identity"
                                 " from pg_control_system(), pg_database where datname = current_database()";
@@ -12,11 +19,13 @@ static const char *identify(struct runner *runner, const struct database *databa
     if (*line->identity) return line->identity;
     struct buffer packed = {0};
     struct tree rows;
-    if (runner_query(runner, database, query, BYTES(MARKERS), &packed, &rows))
+    char *table = on_markers(runner, database, "", "");
+    if (runner_query(runner, database, query, bytes_of(table), &packed, &rows))
         snprintf(line->identity, sizeof line->identity, "%.*s",
                  BYTES_ARGS(tree_text(tree_get(rows.root.via.array.ptr, "identity"))));
     tree_free(&rows);
     buffer_free(&packed);
+    g_free(table);
     return *line->identity ? line->identity : NULL;
 }
 
@@ -46,12 +55,11 @@ static bool finish_others(struct runner *runner, guint count, const char *verb, 
 static bool insert_marker(struct runner *runner, const struct database *decider, const char *key,
                           struct bytes record, struct bytes others, bool *is_new) {
     const msgpack_object values[] = {tree_of_text(bytes_of(key)), tree_of_text(record), tree_of_text(others)};
-    struct statement insert = {.text = is_new ? "insert into " MARKERS
-                                                " values ($1, $2, $3) on conflict do nothing"
-                                              : "insert into " MARKERS " values ($1, $2, $3)",
-                               .parameters = values,
-                               .parameter_count = COUNT_OF(values)};
+    char *text = on_markers(runner, decider, "insert into ",
+                            is_new ? " values ($1, $2, $3) on conflict do nothing" : " values ($1, $2, $3)");
+    struct statement insert = {.text = text, .parameters = values, .parameter_count = COUNT_OF(values)};
     bool ok = runner_run(runner, decider, &insert);
+    g_free(text);
     if (is_new) *is_new = insert.changed;
     if (ok || strcmp(runner->trouble.sqlstate, "42P01") != 0) return ok;
     runner_hang_up(runner, decider); /* The table has been dropped, and a new connection makes it again. */
@@ -105,14 +113,15 @@ static enum verdict probe(struct runner *runner, const struct database *decider,
                runner_command(runner, decider, "set local lock_timeout = '2s'")) &&
               insert_marker(runner, decider, key, NO_BYTES, NO_BYTES, &is_new);
     if (ok) {
-        const char *text =
-            is_new ? "delete from " MARKERS " where key = $1" : "select * from " MARKERS " where key = $1";
+        char *text =
+            on_markers(runner, decider, is_new ? "delete from " : "select * from ", " where key = $1");
         ok = runner_query(runner, decider, text, bytes_of(key), &packed, &rows) &&
              runner_end(runner, decider, "commit");
         const msgpack_object *row = rows.root.via.array.size ? rows.root.via.array.ptr : NULL;
         buffer_add(record, tree_text(tree_get(row, "record")));
         buffer_add(others, tree_text(tree_get(row, "others")));
         tree_free(&rows);
+        g_free(text);
     }
     buffer_free(&packed);
     runner_roll_back(runner, decider);
@@ -178,11 +187,13 @@ enum verdict commit_settle(struct runner *runner, const char *key, struct buffer
 
 /* Not serializable, or it would be in conflict with every commit. */
 bool commit_unmark(struct runner *runner, const char *keys) {
-    char *text = g_strconcat("delete from " MARKERS " where key in (", keys, ")", NULL);
-    bool ok = runner_begin(runner, runner->database, ISOLATION_READ_COMMITTED) &&
-              runner_command(runner, runner->database, text) &&
-              runner_end(runner, runner->database, "commit");
+    if (!runner_begin(runner, runner->database, ISOLATION_READ_COMMITTED)) return false;
+    char *condition = g_strconcat(" where key in (", keys, ")", NULL),
+         *text = on_markers(runner, runner->database, "delete from ", condition);
+    bool ok =
+        runner_command(runner, runner->database, text) && runner_end(runner, runner->database, "commit");
     runner_roll_back(runner, runner->database);
     g_free(text);
+    g_free(condition);
     return ok;
 }

@@ -74,6 +74,9 @@ bool driver_check_text(struct bytes text, struct trouble *trouble) {
     size_t size = 0;
     while (g_ascii_isalpha(first[size])) size++;
     if (!*first) return trouble_own(trouble, STEMMA_BAD_VALUE, "the SQL is empty");
+    if (g_ascii_strncasecmp(first, "rollback ", 9) == 0 &&
+        g_ascii_strncasecmp(skip_blanks(first + size), "to ", 3) == 0)
+        return true; /* A savepoint. */
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (strlen(words[i]) == size && g_ascii_strncasecmp(first, words[i], size) == 0)
             return trouble_own(trouble, STEMMA_REFUSED,

@@ -36,6 +36,8 @@ struct connection {
     const struct driver *driver;
     const atomic_bool *interrupted; /* Once this is set, a call soon ends in trouble. */
     bool broken;                    /* It must be closed. */
+    bool altered;      /* A script has changed its settings, so no other transaction may use it. */
+    char markers[160]; /* That table's name with its schema, which no search path changes. */
 };
 
 /* Those that give a flag give whether all went well. */

@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <libpq-fe.h>
+#include <math.h>
 #include <poll.h>
 #include <stdio.h>
 
@@ -183,8 +184,11 @@ static const struct prepared *prepare(struct postgresql *self, const char *text,
     return prepared;
 }
 
-/* With the fewest digits that read back, so that 0.1 is 0.1 in a `numeric` too. */
+/* With the fewest digits that read back, so that 0.1 is 0.1 in a `numeric` too. A whole one has no
+ * exponent, which a `bigint` would refuse. */
 static char *spell_float(double number) {
+    if (number != 0 && fabs(number) < 0x1p63 && number == trunc(number))
+        return g_strdup_printf("%" PRId64, (int64_t)number);
     char text[G_ASCII_DTOSTR_BUF_SIZE];
     for (const char *const *format = (const char *[]){"%.15g", "%.16g", "%.17g", NULL}; *format; format++)
         if (g_ascii_strtod(g_ascii_formatd(text, sizeof text, *format, number), NULL) == number) break;
@@ -237,6 +241,9 @@ static bool run(struct connection *connection, struct statement *statement, stru
     PGresult *result = execute(self, prepared, statement, trouble);
     bool writes = result && !g_str_has_prefix(PQcmdStatus(result), "SELECT");
     statement->changed = writes ? strtoll(PQcmdTuples(result), NULL, 10) : 0;
+    if (result && strcmp(PQcmdStatus(result), "SET") == 0)
+        connection->altered |= !g_regex_match_simple("^\\s*set\\s+(local|transaction|constraints)\\s",
+                                                     statement->text, G_REGEX_CASELESS | G_REGEX_RAW, 0);
     return succeeds(result);
 }
 
@@ -271,7 +278,16 @@ static const char SETUP[] =
     "  as wanted (name, unless, value) where current_setting(name, true) = unless;"
     "do $$ begin if to_regclass('" MARKERS "') is null then"
     "  create table " MARKERS " (key text collate \"C\" primary key, record bytea, others bytea);"
-    "end if; exception when duplicate_table or duplicate_object or unique_violation then end $$";
+    "end if; exception when duplicate_table or duplicate_object or unique_violation then end $$;"
+    "select relnamespace::regnamespace || '." MARKERS "' from pg_class where oid = '" MARKERS "'::regclass";
+
+static bool set_up(struct postgresql *self, struct trouble *trouble) {
+    PGresult *result = collect(self, PQsendQuery(self->handle, SETUP), NULL, trouble);
+    if (result)
+        g_strlcpy(self->connection.markers, PQntuples(result) ? PQgetvalue(result, 0, 0) : MARKERS,
+                  sizeof self->connection.markers);
+    return succeeds(result);
+}
 
 static struct connection *open_connection(const char *url, const atomic_bool *interrupted,
                                           struct trouble *trouble) {
@@ -285,7 +301,7 @@ static struct connection *open_connection(const char *url, const atomic_bool *in
                                 .handle = memory_checked(PQconnectStartParams(names, values, true)),
                                 .prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free)};
     PQsetNoticeProcessor(self->handle, ignore_notice, NULL);
-    if (connect_to(self, trouble) && command(&self->connection, SETUP, trouble)) return &self->connection;
+    if (connect_to(self, trouble) && set_up(self, trouble)) return &self->connection;
     close_connection(&self->connection);
     return NULL;
 }

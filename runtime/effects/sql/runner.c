@@ -53,6 +53,8 @@ bool runner_run(struct runner *runner, const struct database *database, struct s
 }
 
 bool runner_begin(struct runner *runner, const struct database *database, enum isolation isolation) {
+    const struct connection *connection = runner_line(runner, database)->connection;
+    if (connection && connection->altered) runner_hang_up(runner, database);
     bool ok = runner_command(runner, database, database->driver->begin[isolation]);
     runner_line(runner, database)->in_transaction = ok;
     if (!ok) runner->trouble.kind = TROUBLE_DOWN;

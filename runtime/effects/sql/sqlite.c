@@ -88,6 +88,13 @@ static bool bind_all(struct sqlite *self, sqlite3_stmt *prepared, const struct s
                        statement->parameter_count);
 }
 
+/* SQLite keeps such a column as integers and floats. */
+static bool is_numeric(sqlite3_stmt *row, int column) {
+    const char *declared = sqlite3_column_decltype(row, column);
+    return declared &&
+           (!g_ascii_strncasecmp(declared, "numeric", 7) || !g_ascii_strncasecmp(declared, "decimal", 7));
+}
+
 static void pack_row(struct buffer *out, sqlite3_stmt *row) {
     int columns = sqlite3_column_count(row), present = 0;
     for (int i = 0; i < columns; i++) present += sqlite3_column_type(row, i) != SQLITE_NULL;
@@ -96,6 +103,7 @@ static void pack_row(struct buffer *out, sqlite3_stmt *row) {
         int type = sqlite3_column_type(row, i);
         if (type == SQLITE_NULL) continue;
         pack_text(out, sqlite3_column_name(row, i));
+        if (type != SQLITE_BLOB && is_numeric(row, i)) type = SQLITE_TEXT;
         if (type == SQLITE_INTEGER) {
             pack_int64(out, sqlite3_column_int64(row, i));
         } else if (type == SQLITE_FLOAT) {
@@ -179,7 +187,8 @@ static bool set_up(struct sqlite *self, struct trouble *trouble) {
 static struct connection *open_connection(const char *url, const atomic_bool *interrupted,
                                           struct trouble *trouble) {
     struct sqlite *self = memory_alloc(sizeof *self);
-    *self = (struct sqlite){.connection = {.driver = &driver_sqlite, .interrupted = interrupted}};
+    *self = (struct sqlite){
+        .connection = {.driver = &driver_sqlite, .interrupted = interrupted, .markers = "main." MARKERS}};
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     bool ok =
         sqlite3_open_v2(strchr(url, ':') + 1, &self->handle, flags, NULL) == SQLITE_OK || fail(self, trouble);
