@@ -93,6 +93,15 @@ describe("SIGTERM #threads", function()
 end)
 
 describe("the config file", function()
+  it("has no secret of its own repeated by a syntax error", function()
+    local folder <close> = files.scratch()
+    for _, text in ipairs { 'secrets = { KEY = "hunter2 }', 'secrets = { OLD = "a" "hunter2" }' } do
+      local done = serve { "--config", folder:write("config.lua", text) }
+      assert_fails(2, "config.lua:1", done)
+      assert.is_nil(done.err:find("hunter2"))
+    end
+  end)
+
   it("sets plain values, as people save it, and options override it", function()
     local bank <close> = server.start {
       path = BANK,

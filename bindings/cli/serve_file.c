@@ -53,12 +53,19 @@ static void push_environment(lua_State *L) {
     lua_setmetatable(L, -2);
 }
 
+/* Lua quotes the text at which it stumbled, which may be a secret. */
+static int raise_syntax(lua_State *L) {
+    const char *message = lua_tostring(L, -1), *quote = strstr(message, " near '");
+    if (quote) lua_pushlstring(L, message, (size_t)(quote - message));
+    return lua_error(L);
+}
+
 static int evaluate(lua_State *L) {
     struct evaluation *evaluation = lua_touserdata(L, 1);
     values_open(L, &evaluation->values, &LIMITS_DEFAULT);
     push_environment(L);
     int environment = lua_gettop(L);
-    if (luaL_loadfilex(L, evaluation->name, "t") != LUA_OK) return lua_error(L);
+    if (luaL_loadfilex(L, evaluation->name, "t") != LUA_OK) return raise_syntax(L);
     lua_pushvalue(L, environment);
     lua_setupvalue(L, -2, 1);
     lua_sethook(L, give_up, LUA_MASKCOUNT, MOST_INSTRUCTIONS);
