@@ -99,6 +99,21 @@ describe("a transaction across kill -9 #slow", function()
     assert.are.same({ "2|1" }, bank:client():inspect("/letters").state)
   end)
 
+  it("takes a queue's message, changes rows and sends, all or nothing", function()
+    open_bank("one", proxy.port)
+    bank:client():call("/teller:1", "work", "/queue:moves")
+    for _, timing in ipairs { "before", "after" } do
+      order(timing .. " " .. STAGES[4][2], "armed")
+      last_id = last_id + 2
+      bank:client():send("/queue:moves", "move", { id = last_id, to = to })
+      order(nil, "halted")
+      kill_stemma()
+      last_id = last_id + 2
+      bank:client():call("/queue:moves", "move", { id = last_id, to = to })
+      check_books(1)
+    end
+  end)
+
   for _, database in ipairs { "one", "two" } do
     local setting = database == "one" and "with one database" or "with two databases"
     for name, plan in pairs {
