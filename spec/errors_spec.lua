@@ -61,6 +61,11 @@ modes.describe("an error", function(deploy)
     end)
   end
 
+  it("that Lua gives no place for is told with its file and line all the same", function()
+    local node = deploy "\nfunction main.on:act(missing) for _ in ipairs(missing) do end end"
+    assert.matches("^script.lua:2: attempt to index", node:error_of("call", node:start("/main"), "act").message)
+  end)
+
   it("in a request is logged with its traceback if it is a bug, and leaves no fault", function()
     local node = deploy [[
       function main:helper() return self.state.no.such end

@@ -25,9 +25,21 @@ static bool is_failure(lua_State *L) {
     return coded;
 }
 
+/* Lua names no place for an error in a C function that it calls itself, such as the iterator of `ipairs`. */
+static void add_place(lua_State *L) {
+    if (lua_type(L, -1) != LUA_TSTRING ||
+        g_regex_match_simple(":\\d+: ", lua_tostring(L, -1), G_REGEX_RAW, 0))
+        return;
+    value_push_where(L);
+    lua_insert(L, -2);
+    lua_concat(L, 2);
+}
+
 int failure_note_traceback(lua_State *L) {
     struct step *step = machine_of(L)->step;
-    if (step->replaying || is_failure(L)) return 1;
+    if (is_failure(L)) return 1;
+    add_place(L);
+    if (step->replaying) return 1;
     luaL_traceback(L, L, NULL, 1);
     step->traceback->size = 0;
     buffer_add(step->traceback, value_string(L, -1));
