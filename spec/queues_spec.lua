@@ -42,7 +42,8 @@ modes.describe("a queue", function(deploy)
     local seen = node:main()
     assert.are.equal("integer", math.type(seen.message.id))
     seen.message.id = nil
-    assert.are.same({ sender = "/main", message = { attempt = 1, headers = { to = "ada", n = 2 }, source = JOBS } }, seen)
+    assert.are.same({ attempt = 1, headers = { to = "ada", n = 2 }, source = JOBS }, seen.message)
+    assert.are.equal("/main", seen.sender)
     assert.are.same({}, node:call("/worker", "look"))
   end)
 

@@ -98,7 +98,7 @@ void consumer_subscribe(struct queue *queue, struct message *ask) {
 /* Gives its ask, which is still kept. */
 static struct message *free_take(struct queue *queue, struct take *take) {
     struct message *ask = take->ask;
-    ring_remove(&take->consumer->takes, &take->link);
+    if (take->link.next) ring_remove(&take->consumer->takes, &take->link);
     if (take->fed.next) ring_remove(&queue->fed, &take->fed);
     heap_remove(&queue->waits, &take->slot);
     buffer_free(&take->answer);
@@ -134,7 +134,8 @@ void consumer_answer(struct queue *queue, struct take *take) {
 void consumer_unsubscribe(struct queue *queue, uint64_t key) {
     struct consumer *consumer = consumer_find(queue, key);
     if (!consumer) return;
-    while (consumer->takes) consumer_answer(queue, CONTAINER_OF(consumer->takes, struct take, link));
+    for (struct link *link; (link = ring_shift(&consumer->takes));)
+        consumer_answer(queue, CONTAINER_OF(link, struct take, link));
     while (consumer->loans) {
         struct loan *loan = CONTAINER_OF(consumer->loans, struct loan, held);
         if (loan->state == LOAN_LENT) {
@@ -211,16 +212,17 @@ bool consumer_withdraw(struct queue *queue, const struct message *withdrawal) {
 }
 
 static void close_consumer(struct queue *queue, struct consumer *consumer, bool ending) {
-    while (consumer->takes) {
-        struct message *ask = free_take(queue, CONTAINER_OF(consumer->takes, struct take, link));
-        queue_abandon_ask(queue, ask, ending);
-    }
+    for (struct link *link; (link = ring_shift(&consumer->takes));)
+        queue_abandon_ask(queue, free_take(queue, CONTAINER_OF(link, struct take, link)), ending);
     while (consumer->loans) loan_orphan(queue, CONTAINER_OF(consumer->loans, struct loan, held));
     free_consumer(queue, consumer);
 }
 
 void consumer_close_all(struct queue *queue, bool ending) {
-    struct link **const rings[] = {&queue->singles, &queue->active, &queue->backups};
+    struct link *const rings[] = {queue->singles, queue->active, queue->backups};
+    GList *all = NULL;
     for (size_t i = 0; i < COUNT_OF(rings); i++)
-        while (*rings[i]) close_consumer(queue, CONTAINER_OF(*rings[i], struct consumer, link), ending);
+        for (struct link *link = rings[i]; link; link = ring_after(rings[i], link))
+            all = g_list_prepend(all, CONTAINER_OF(link, struct consumer, link));
+    for (; all; all = g_list_delete_link(all, all)) close_consumer(queue, all->data, ending);
 }

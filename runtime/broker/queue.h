@@ -136,9 +136,9 @@ int64_t backlog_oldest_ms(struct queue *queue);
 
 /* sieve.c */
 void sieve_restore(struct queue *queue, const struct message *kept);
-int sieve_hold(struct queue *queue, struct bytes text, struct sieve **sieve, struct error *error);
+int sieve_hold(struct queue *queue, struct bytes text, struct sieve **held, struct error *error);
 void sieve_release(struct queue *queue, struct sieve *sieve);
-void sieve_free(void *sieve);
+void sieve_free(void *pointer);
 enum found sieve_seek(struct queue *queue, struct sieve *sieve, struct letter *letter);
 
 /* intake.c: letters coming in, and going out for good. */

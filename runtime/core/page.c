@@ -112,9 +112,9 @@ static struct page *find_loading(struct core *core, struct bytes path) {
 void pages_loaded(struct core *core, struct bytes path, const struct row *row) {
     struct page *page = find_loading(core, path);
     if (!page) return;
-    struct bytes rest = row ? row->body : NO_BYTES;
+    struct bytes body = row ? row->body : NO_BYTES, rest = body;
     struct record record;
-    for (size_t start = 0; record_read(&record, &rest); start = row->body.size - rest.size)
+    for (size_t start = 0; record_read(&record, &rest); start = body.size - rest.size)
         note_start(page, start);
     if (!row || rest.size) {
         error_set(&core->failure, STEMMA_UNAVAILABLE, "the store is damaged at %.*s", BYTES_ARGS(path));
@@ -122,8 +122,8 @@ void pages_loaded(struct core *core, struct bytes path, const struct row *row) {
     }
     ring_remove(&core->pages.loading, &page->age);
     arrive(core, page);
-    add_bytes(core, page, row->body);
-    page->stored_bytes = row->body.size;
+    add_bytes(core, page, body);
+    page->stored_bytes = body.size;
     page->unread = true;
     core_ready(core, page->owner);
 }
