@@ -64,8 +64,8 @@ file(GLOB_RECURSE HOST_LUA_FILES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR
 
 add_custom_command(OUTPUT embedded_files.c
   COMMAND ${CMAKE_COMMAND} "-DFILES=${EMBEDDED_FILES}" -DOUTPUT=${PROJECT_BINARY_DIR}/embedded_files.c
-          -P cmake/embed.cmake
-  DEPENDS cmake/embed.cmake ${EMBEDDED_FILES}
+          -P scripts/cmake/embed.cmake
+  DEPENDS scripts/cmake/embed.cmake ${EMBEDDED_FILES}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
 
 foreach(file IN LISTS HOST_LUA_FILES)

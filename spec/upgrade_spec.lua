@@ -245,10 +245,10 @@ modes.describe("an upgrade", function(deploy)
     ]]
     local node = deploy(source)
     assert.are.equal(1, node:call(node:start("/main"), "version"))
-    for version = 2, 3 do
-      node:script(source .. "-- " .. version)
+    for number = 2, 3 do
+      node:script(source .. "-- " .. number)
       assert_moves(node)
-      assert.are.equal(version, node:call("/main", "version"))
+      assert.are.equal(number, node:call("/main", "version"))
     end
   end)
 

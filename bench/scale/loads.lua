@@ -70,7 +70,9 @@ local mayfly = stemma.process("mayfly", { keep = "10s" })
 function mayfly:run(depth)
   self:report { depth = depth, name = self.id }
   self:count("lives")
-  if depth > 0 then self:all { self:spawn("mayfly", depth - 1), self:spawn("mayfly", depth - 1, { place = "anywhere" }) } end
+  if depth > 0 then
+    self:all { self:spawn("mayfly", depth - 1), self:spawn("mayfly", depth - 1, { place = "anywhere" }) }
+  end
   self:sleep("500ms")
 end
 
