@@ -16,7 +16,9 @@ import { marksOf, whyView } from "./why.js";
 const MOST_CHILDREN = 8;
 const MOST_LOGS = 10;
 
-function actions({ path, process, version, status }, current, hasHalted) {
+const isDestination = (process) => process === "queue" || process === "topic";
+
+function actions({ path, process, version, status, isBuiltIn }, current, hasHalted) {
   const isLive = LIVE.includes(status);
   const operation = isLive && may("message") ? "call" : "query";
   const message = h(
@@ -24,11 +26,13 @@ function actions({ path, process, version, status }, current, hasHalted) {
     { href: address("send", "", { operation, path }) },
     operation === "call" ? "Call" : "Query",
   );
-  if (!isLive || !may("admin")) return message;
+  const messages = isDestination(process) && h("a.button", { href: address("queues", path) }, "Messages");
+  if (!isLive || !may("admin")) return [messages, message];
   // A token with a prefix cannot read the versions, so only the dry run can tell it.
-  const isBehind = current === null || current !== version;
+  const isBehind = !isBuiltIn && (current === null || current !== version);
   return [
     isBehind && upgradeButton({ process, path, to: current }, current && status === "stalled" && "primary"),
+    messages,
     message,
     hasHalted && subtreeButton("resume", path),
     status !== "suspended" && subtreeButton("suspend", path),
@@ -37,10 +41,10 @@ function actions({ path, process, version, status }, current, hasHalted) {
   ];
 }
 
-function title({ path, process, version, status }, current) {
-  const href =
-    seesAll() && address("versions", `/${process}`, current === version ? {} : { from: version, to: current });
-  const label = `${process} v${version}${current && current !== version ? ` · v${current} is current` : ""}`;
+function title({ path, process, version, status, isBuiltIn }, current) {
+  const href = current && address("versions", `/${process}`, current === version ? {} : { from: version, to: current });
+  const behind = current && current !== version ? ` · v${current} is current` : "";
+  const label = isBuiltIn ? "built in" : `${process} v${version}${behind}`;
   return [h("span.path", clip(segmentOf(path))), badge(status), h(href ? "a.chip" : "span.chip", { href }, label)];
 }
 
@@ -68,9 +72,10 @@ function standing(path, signal) {
     fill(head, heading(title(self, current), null, actions(self, current, hasHalted))),
   );
   const showWhy = whenChanged((answer, isLive) => fill(why, isLive && whyView(answer, memory)));
-  const showSource = whenChanged((files, marks) =>
-    fill(source, files ? sourceView(files, marks) : empty("Source is shown only to a token for the whole server.")),
-  );
+  const showSource = whenChanged((files, marks, isBuiltIn) => {
+    const absence = isBuiltIn ? "It is built in." : "Source is shown only to a token for the whole server.";
+    fill(source, files ? sourceView(files, marks) : empty(absence));
+  });
   const sources = new Map();
 
   async function load(ask) {
@@ -81,17 +86,19 @@ function standing(path, signal) {
       seesAll() && ask("versions", { process }),
       isLive && ask("summary", { path }).catch(() => null), // It may just have ended.
     ]);
-    if (seesAll() && !sources.has(version)) sources.set(version, await ask("source", { process, version }));
-    const current = versions ? versions.find((one) => one.current).version : null;
+    const isBuiltIn = versions ? versions.length === 0 : isDestination(process);
+    const hasSource = versions && !isBuiltIn;
+    if (hasSource && !sources.has(version)) sources.set(version, await ask("source", { process, version }));
+    const current = hasSource ? versions.find((one) => one.current).version : null;
     const hasHalted = ["stalled", "suspended"].some((one) => status === one || summary?.instances?.by_status[one]);
-    return { answer, self: { path, process, version, status }, current, hasHalted, isLive };
+    return { answer, self: { path, process, version, status, isBuiltIn }, current, hasHalted, isLive };
   }
 
   const region = h("div.stack.standing");
   live(signal, region, load, ({ answer, self, current, hasHalted, isLive }) => {
     showHead(self, current, hasHalted);
     showWhy(answer, isLive);
-    showSource(sources.get(self.version), marksOf(answer));
+    showSource(sources.get(self.version), marksOf(answer), self.isBuiltIn);
     if (!region.contains(why)) fill(region, why);
   });
   return { head, region, source };
