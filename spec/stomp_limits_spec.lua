@@ -138,6 +138,26 @@ describe("STOMP", function()
     assert.are.equal("timeout", silent:failure())
   end)
 
+  it("finishes nothing that it could not write to a consumer that vanishes", function()
+    local stalled = stomp.connect(broker)
+    local other <close> = stomp.connect(broker)
+    for i = 1, 40 do other:ask("SEND", { destination = "/queue/big", n = i }, ("x"):rep(1000000)) end
+    stalled:ask("SUBSCRIBE", { id = 1, destination = "/queue/big" })
+    local state = server.eventually(function()
+      local before, after = stomp.state(broker, "/queue:big"), stomp.state(broker, "/queue:big")
+      return before.unfinished > 1 and before.finished == after.finished and after
+    end)
+    assert.is_true(state.unfinished < 8, state.unfinished)
+    stalled:close()
+    state = server.eventually(function()
+      state = stomp.state(broker, "/queue:big")
+      return state.consumers == 0 and state
+    end)
+    assert.is_true(state.finished < 20, state.finished) -- What the sockets' buffers took.
+    other:write(subscription("/queue/big"))
+    for i = state.finished + 1, 40 do assert.are.equal(tostring(i), other:message().headers.n) end
+  end)
+
   it("slows a producer to a full queue, and nobody else", function()
     client:start("/queue:narrow", { max_messages = 10 })
     local producer <close> = stomp.connect(broker)

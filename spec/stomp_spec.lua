@@ -100,6 +100,13 @@ describe("STOMP #threads", function()
     }, session:bodies(4))
   end)
 
+  it("lets an HTTP client take what is not text", function()
+    session:ask("SEND", { destination = "/queue/a", k = "\xff" }, "\xff\0")
+    session:ask("SEND", { destination = "/queue/a" }, "\xfe")
+    assert.is_string(broker:ask("POST /v1/take/queue:a")[1].receipt)
+    assert.are.equal("\xfe", client:take("/queue:a")[1].payload)
+  end)
+
   it("gives a client a process's value as JSON, with headers that cannot forge others", function()
     subscribe("/queue/out")
     local headers = { n = 1.5, ok = true, destination = "/queue/forged", text = "a\nack:1\0" }
@@ -285,10 +292,10 @@ describe("STOMP #threads", function()
       subscribe("/topic/t", headers)
       session:ask("UNSUBSCRIBE", { id = "s" })
     end
+    subscribe("/topic/t", name())
     for _, region in ipairs { "EU", "US" } do
       session:ask("SEND", { destination = "/topic/t", region = region }, region)
     end
-    subscribe("/topic/t", name())
     assert.are.same({ "US" }, session:bodies(1))
     session:ask("UNSUBSCRIBE", name())
     assert.are.same({}, queues_under("/topic:t"))

@@ -75,7 +75,9 @@ void subscription_answered(struct errand *errand) {
 void subscription_end(void *ended) {
     struct subscription *subscription = ended;
     struct session *session = subscription->session;
-    if (!session->deaf && !session->drained) held_confirm(subscription, 0);
+    /* The last write may be through, and its callback still to come. */
+    if (!session->deaf && uv_stream_get_write_queue_size((uv_stream_t *)&session->tcp) == 0)
+        held_confirm(subscription, subscription->unsent);
     held_forget(subscription);
     struct errand *errand =
         subscription->owns_queue
@@ -103,10 +105,11 @@ void subscription_start_queue(struct session *session, const char *path, struct 
     buffer_free(&properties);
 }
 
-/* One that is there already keeps its messages, and takes the new selector from now on. */
+/* One that is there already keeps its messages, and its selector unless one is given, if only a blank. */
 static void start_durable(struct session *session, const char *path, struct bytes selector) {
     struct buffer change = {0};
     subscription_start_queue(session, path, selector, false);
+    if (!selector.data) return;
     pack_map(&change, 1);
     answer_put_text(&change, "selector", selector);
     errand_request(session, &(struct broker_request){.verb = BROKER_CONFIGURE,
@@ -228,7 +231,6 @@ static int read_selector(const struct frame *frame, struct bytes *text, struct e
     struct selector *selector;
     *text = FRAME_GET(frame, "selector");
     int rc = selector_compile(*text, &selector, error);
-    if (!selector) *text = NO_BYTES;
     selector_free(selector);
     return rc;
 }
