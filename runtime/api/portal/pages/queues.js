@@ -35,11 +35,11 @@ const queueLink = (path) => h("a.path", { href: address("queues", path) }, pathT
 
 const FIGURES = [
   ["Depth", (row) => shown(row.depth)],
-  ["Unfinished", (row) => shown(row.unfinished)],
-  ["Oldest", (row) => shown(row.oldest, span)],
-  ["In a second", (row) => shown(row.rates[0], compact)],
-  ["Out a second", (row) => shown(row.rates[1], compact)],
-  ["Consumers", (row) => number(row.consumers)],
+  ["Unfinished", (row) => shown(row.unfinished), "optional"],
+  ["Oldest", (row) => shown(row.oldest, span), "optional"],
+  ["In a second", (row) => shown(row.rates[0], compact), "optional"],
+  ["Out a second", (row) => shown(row.rates[1], compact), "optional"],
+  ["Consumers", (row) => number(row.consumers), "optional"],
   ["Dead letters", (row) => (row.dead > 0 ? h("strong.bad", number(row.dead)) : shown(row.dead))],
 ];
 
