@@ -69,7 +69,7 @@ describe("the REPL on a pipe", function()
     assert.matches("\n  inspect +Show an instance's", piped("help").out)
     local help = piped("help(call)").out
     assert.are.equal(help, piped("call").out)
-    assert.matches("call(path, name, payload?, { timeout })", help, 1, true)
+    assert.matches("call(path, name, payload?, { timeout, headers, ttl })", help, 1, true)
     assert.matches('call("/account:ada", "deposit", { amount = 5 }, { timeout = "30s" })', help, 1, true)
   end)
 
