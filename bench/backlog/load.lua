@@ -1,4 +1,4 @@
--- What bench/backlog/run.lua drives.
+-- What measure.lua drives.
 local stemma = require "stemma"
 
 local producer = stemma.process("producer")

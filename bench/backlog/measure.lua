@@ -1,6 +1,4 @@
 -- Fills a queue on a real server, and compares how fast it is served with a queue that holds next to nothing.
---   STEMMA=build/stemma LUA_PATH='./?.lua;build/lua/?.lua;build/lua/?/init.lua;;' LUA_CPATH='build/lua/?.so;;' \
---     lua5.4 bench/backlog/run.lua [MESSAGES]
 local server = require "spec.support.server"
 local socket = require "socket"
 
