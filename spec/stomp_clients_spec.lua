@@ -25,8 +25,8 @@ for name, words in pairs {
     lazy_setup(function()
       local broker <close> = stomp.serve()
       broker:client():start("/queue:nack", { backoff = "10ms" })
-      for _, name in ipairs { "client-individual", "tx" } do
-        broker:client():start("/queue:" .. name, { prefetch = 9 })
+      for _, queue in ipairs { "client-individual", "tx" } do
+        broker:client():start("/queue:" .. queue, { prefetch = 9 })
       end
       local address = stomp.address(broker)
       local done = shell.run { "env", "ADDRESS=" .. address, "TOKEN=" .. broker.token, table.unpack(words) }

@@ -70,7 +70,8 @@ static bool classify(const struct session *session, struct bytes path, enum addr
     struct bytes process = path_process(path), id = path_id(path);
     bool is_topic = bytes_equal(process, BYTES("topic"));
     *kind = is_topic ? ADDRESS_TOPIC : ADDRESS_QUEUE;
-    if (skip_prefix(&path, OWNED_PATH))
+    /* Only a random name earns a temporary queue's freedom from the token's prefix. */
+    if (skip_prefix(&path, OWNED_PATH) && strspn(path.data, "0123456789abcdef") == sizeof session->name - 1)
         *kind = skip_prefix(&path, session->name) ? ADDRESS_TEMPORARY : ADDRESS_FOREIGN;
     return id.size && (is_topic || bytes_equal(process, BYTES("queue")));
 }
