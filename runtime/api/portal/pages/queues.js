@@ -37,8 +37,8 @@ const FIGURES = [
   ["Depth", (row) => shown(row.depth)],
   ["Unfinished", (row) => shown(row.unfinished), "optional"],
   ["Oldest", (row) => shown(row.oldest, span), "optional"],
-  ["In a second", (row) => shown(row.rates[0], compact), "optional"],
-  ["Out a second", (row) => shown(row.rates[1], compact), "optional"],
+  ["In/s", (row) => shown(row.rates[0], compact), "optional"],
+  ["Out/s", (row) => shown(row.rates[1], compact), "optional"],
   ["Consumers", (row) => number(row.consumers), "optional"],
   ["Dead letters", (row) => (row.dead > 0 ? h("strong.bad", number(row.dead)) : shown(row.dead))],
 ];
