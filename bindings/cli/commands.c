@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 
-#include "api/text.h"
+#include "base/text.h"
 #include "base/quote.h"
 #include "cli/candidates.h"
 #include "cli/check.h"

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "api/check.h"
+#include "base/check.h"
 #include "cli/candidates.h"
 #include "cli/commands.h"
 #include "cli/manual.h"

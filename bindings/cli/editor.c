@@ -11,7 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "api/text.h"
+#include "base/text.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 

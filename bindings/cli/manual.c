@@ -3,7 +3,7 @@
 #include <glib.h>
 
 #include "api/answer.h"
-#include "api/text.h"
+#include "base/text.h"
 #include "base/json.h"
 #include "cli/present.h"
 

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "api/text.h"
+#include "base/text.h"
 #include "base/quote.h"
 #include "cli/output.h"
 

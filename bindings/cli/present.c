@@ -1,7 +1,7 @@
 #include "cli/present.h"
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "base/json.h"
 #include "cli/interrupt.h"
 #include "cli/manual.h"

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "api/answer.h"
-#include "api/check.h"
-#include "api/text.h"
+#include "base/check.h"
+#include "base/text.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 

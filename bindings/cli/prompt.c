@@ -3,7 +3,7 @@
 #include <glib.h>
 #include <lualib.h>
 
-#include "api/text.h"
+#include "base/text.h"
 #include "base/embedded.h"
 #include "behaviour/value_parts.h"
 #include "cli/interrupt.h"

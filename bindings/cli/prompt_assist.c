@@ -1,7 +1,7 @@
 /* Help and completion at the prompt. */
 #include <glib.h>
 
-#include "api/text.h"
+#include "base/text.h"
 #include "behaviour/value_parts.h"
 #include "cli/candidates.h"
 #include "cli/manual.h"

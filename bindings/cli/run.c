@@ -1,7 +1,7 @@
 #include "cli/run.h"
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "cli/output.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "cli/serve_file.h"
 #include "host/remote.h"
 

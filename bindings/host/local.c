@@ -1,7 +1,7 @@
 #include "host/local.h"
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "behaviour/behaviour.h"
 #include "stemma.h"
 

@@ -3,10 +3,10 @@
 #include <glib.h>
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "api/deploy.h"
 #include "api/http/route.h"
-#include "api/text.h"
+#include "base/text.h"
 #include "base/json.h"
 #include "host/endpoint.h"
 #include "stemma.h"

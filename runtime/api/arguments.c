@@ -1,6 +1,6 @@
 #include "api/arguments.h"
 
-#include "api/check.h"
+#include "base/check.h"
 #include "api/grant.h"
 #include "api/key.h"
 #include "api/queues.h"

@@ -2,7 +2,7 @@
 #include <glib.h>
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "api/composite.h"
 
 int backup_store(struct node *node, const struct arguments *arguments, struct buffer *out,

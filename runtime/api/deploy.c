@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "api/composite.h"
 
 enum { MOST_FILES = 10000, MOST_FILE_BYTES = 16 << 20 };

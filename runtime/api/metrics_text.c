@@ -6,7 +6,7 @@
 #include "api/answer.h"
 #include "api/metrics.h"
 #include "api/queue_figures.h"
-#include "api/text.h"
+#include "base/text.h"
 #include "broker/request.h"
 
 /* Users choose the names of processes, reports and counts, so a label takes only so many of them. */

@@ -6,7 +6,7 @@
 
 #include "api/answer.h"
 #include "api/render.h"
-#include "api/text.h"
+#include "base/text.h"
 
 enum { BRIEF_COLUMNS = 60 };
 

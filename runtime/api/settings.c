@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 
 enum unit { UNIT_COUNT, UNIT_BYTES, UNIT_DURATION };
 

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "api/settings.h"
 #include "base/quote.h"
 #include "effects/http/address.h"

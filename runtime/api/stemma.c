@@ -1,7 +1,7 @@
 /* The embedding API. A `struct stemma` is a node, under a name that cannot clash with its host's. */
 #include "stemma.h"
 
-#include "api/check.h"
+#include "base/check.h"
 #include "api/operation.h"
 
 static struct stemma_value value_of_error(const struct error *error) {

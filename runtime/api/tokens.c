@@ -7,7 +7,7 @@
 #include <openssl/sha.h>
 
 #include "api/answer.h"
-#include "api/check.h"
+#include "base/check.h"
 #include "api/composite.h"
 #include "base/record.h"
 

@@ -1,4 +1,4 @@
-#include "api/check.h"
+#include "base/check.h"
 #include "base/pack.h"
 #include "broker/parts.h"
 

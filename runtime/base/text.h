@@ -1,8 +1,8 @@
 /* Values as text for people. Whatever bytes come in, what goes out is valid UTF-8 with no control
  * character but our own line ends, so a user's text can neither forge a line nor steer a terminal.
  * All of these append, and take NULL for nil. */
-#ifndef STEMMA_API_TEXT_H
-#define STEMMA_API_TEXT_H
+#ifndef STEMMA_BASE_TEXT_H
+#define STEMMA_BASE_TEXT_H
 
 #include "base/tree.h"
 

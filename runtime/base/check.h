@@ -1,7 +1,7 @@
 /* Reads one argument or setting. Numbers and flags may come as text, as they do from a command line or a
  * URL. Errors are `bad_value`; the caller puts the name in front. */
-#ifndef STEMMA_API_CHECK_H
-#define STEMMA_API_CHECK_H
+#ifndef STEMMA_BASE_CHECK_H
+#define STEMMA_BASE_CHECK_H
 
 #include "base/tree.h"
 

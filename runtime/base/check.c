@@ -1,10 +1,10 @@
-#include "api/check.h"
+#include "base/check.h"
 
 #include <glib.h>
 #include <inttypes.h>
 #include <math.h>
 
-#include "api/text.h"
+#include "base/text.h"
 #include "base/calendar.h"
 
 enum { QUOTED_COLUMNS = 60 };
