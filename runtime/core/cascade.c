@@ -2,7 +2,7 @@
  * them, so that a million of them are neither in memory nor in other trees' way all at once. */
 #include "core/parts.h"
 
-enum { PAGE = 256, MOST_LOADING = 4096 };
+enum { PAGE = 256, MOST_LOADING = 4096, PATIENCE_TURNS = 64 };
 
 static void command(struct core *core, struct instance *instance, const struct future *child,
                     enum message_kind kind, uint32_t flags) {
@@ -56,6 +56,9 @@ void cascade_unpause(struct core *core) {
 }
 
 void cascade_go_on(struct core *core, struct instance *instance) {
-    if (!cascade_must_pause(core, instance))
-        send_page(core, instance, core->brood.count < PAGE && instance->mail < PAGE ? PAGE : 1);
+    if (cascade_must_pause(core, instance)) return;
+    bool has_room = core->brood.count < PAGE && instance->mail < PAGE;
+    /* The brood may be another tree's, which must not stop this one for ever. */
+    if (has_room || ++instance->extras->passed_turns % PATIENCE_TURNS == 0)
+        send_page(core, instance, has_room ? PAGE : 1);
 }

@@ -69,12 +69,13 @@ struct extras {
     struct item_index index;
     void *askers; /* See askers.c. */
     struct heap timers;
-    struct tally *tally; /* Finds the items of LIST_TALLY. */
-    void *built;         /* The mind of a built-in one. */
-    uint32_t overtaken;  /* Messages taken since an event was. */
-    uint32_t slot;       /* In the core's heap. */
-    uint32_t shields;    /* Tasks that an ending has to wait for, */
-    uint32_t unwinding;  /* and those that have been cancelled or have failed, and are not yet through. */
+    struct tally *tally;   /* Finds the items of LIST_TALLY. */
+    void *built;           /* The mind of a built-in one. */
+    uint32_t passed_turns; /* In which its cascade has waited for room. */
+    uint32_t overtaken;    /* Messages taken since an event was. */
+    uint32_t slot;         /* In the core's heap. */
+    uint32_t shields;      /* Tasks that an ending has to wait for, */
+    uint32_t unwinding;    /* and those that have been cancelled or have failed, and are not yet through. */
     uint32_t conditions, doomed, condemned, faults;
     uint32_t fetches;        /* Tries in flight. */
     struct attempt *attempt; /* Of its transaction. */
