@@ -98,7 +98,8 @@ int engine_open(const struct engine_options *options, struct engine **opened, st
     unsigned workers = options->workers ? options->workers : uv_available_parallelism();
     engine->catalog.workers = engine->options.workers =
         workers < STORE_PARTITIONS ? workers : STORE_PARTITIONS;
-    pthread_mutex_init(&engine->lock, NULL);
+    /* It is held for less time than a sleep takes, and a thread that is called comes for it at once. */
+    engine->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&engine->deploying, NULL);
     pthread_mutex_init(&engine->surveying, NULL);
     pthread_cond_init(&engine->keeper_wake, NULL);

@@ -1,8 +1,10 @@
 /* A worker runs steps in short batches, and takes the lock between them to trade with the rest. */
+#include <sched.h>
+
 #include "engine/parts.h"
 #include "store/row.h"
 
-enum { BATCH_STEPS = 512, WAKE_SLACK = 1024, SPINS = 1500, MOST_UNSEALED_BYTES = 4 << 20 };
+enum { BATCH_STEPS = 512, WAKE_SLACK = 1024, SPINS = 100, MOST_UNSEALED_BYTES = 4 << 20 };
 
 void worker_rouse(struct worker *worker) {
     atomic_store_explicit(&worker->called, true, memory_order_relaxed);
@@ -165,11 +167,8 @@ static bool work(struct worker *worker, struct shift *shift) {
 /* An answer from another worker is often a few microseconds away, which is less than a sleep costs. */
 static void spin(struct worker *worker) {
     pthread_mutex_unlock(&worker->engine->lock);
-    for (unsigned i = 0; i < SPINS && !atomic_load_explicit(&worker->called, memory_order_relaxed); i++) {
-#if defined(__x86_64__)
-        __builtin_ia32_pause();
-#endif
-    }
+    for (unsigned i = 0; i < SPINS && !atomic_load_explicit(&worker->called, memory_order_relaxed); i++)
+        sched_yield(); /* The other may be waiting for this very core. */
     pthread_mutex_lock(&worker->engine->lock);
 }
 
