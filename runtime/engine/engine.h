@@ -104,6 +104,10 @@ typedef void (*answer_handler)(void *context, bool ok, struct bytes value);
 
 /* Returns a ticket. If the store has failed, the handler is called before this returns. */
 uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler handler, void *context);
+/* The calling thread's asks between these two may be taken up together. It must not wait for one meanwhile.
+ */
+void engine_begin_batch(void);
+void engine_end_batch(struct engine *engine);
 /* Makes an open ask time out now. */
 void engine_withdraw(struct engine *engine, uint64_t number);
 

@@ -4,7 +4,7 @@
 #include "engine/parts.h"
 #include "store/row.h"
 
-enum { BATCH_STEPS = 512, WAKE_SLACK = 1024, SPINS = 100, MOST_UNSEALED_BYTES = 4 << 20 };
+enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024, SPINS = 100, MOST_UNSEALED_BYTES = 4 << 20 };
 
 void worker_rouse(struct worker *worker) {
     atomic_store_explicit(&worker->called, true, memory_order_relaxed);
@@ -16,11 +16,33 @@ struct worker *worker_for(const struct engine *engine, struct bytes path, size_t
     return &engine->workers[envelope_partition(path, scope) % engine->options.workers];
 }
 
+/* Waking a worker for each of a thread's asks would cost more than running them. */
+static _Thread_local struct {
+    bool open;
+    unsigned asks;
+} batch;
+
+static void rouse_for_inboxes(struct engine *engine) {
+    EACH_WORKER(worker, engine) if (worker->inbox.size) worker_rouse(worker);
+    batch.asks = 0;
+}
+
+void engine_begin_batch(void) { batch.open = true; }
+
+void engine_end_batch(struct engine *engine) {
+    batch.open = false;
+    if (batch.asks == 0) return;
+    pthread_mutex_lock(&engine->lock);
+    rouse_for_inboxes(engine);
+    pthread_mutex_unlock(&engine->lock);
+}
+
 void worker_post(struct engine *engine, struct envelope *envelope) {
     envelope->scope = (uint32_t)path_descend(envelope->to, 0);
     struct worker *worker = worker_for(engine, envelope->to, envelope->scope);
     envelope_pack(&worker->inbox, envelope);
-    worker_rouse(worker);
+    if (!batch.open) worker_rouse(worker);
+    if (batch.open && ++batch.asks == BATCH_ASKS) rouse_for_inboxes(engine);
 }
 
 static bool is_far_ahead(const struct core *core) {

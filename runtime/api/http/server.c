@@ -26,7 +26,9 @@ static void on_check(uv_check_t *check) {
     struct server *server = CONTAINER_OF(check, struct server, check);
     if (!server->due) return;
     server->due = false;
+    engine_begin_batch();
     MHD_run(server->daemon);
+    engine_end_batch(server->node->engine);
     MHD_UNSIGNED_LONG_LONG timeout_ms;
     if (server->due || (MHD_get_timeout(server->daemon, &timeout_ms) == MHD_YES && timeout_ms == 0))
         uv_idle_start(&server->idle, on_idle);
