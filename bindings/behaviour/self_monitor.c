@@ -14,9 +14,19 @@ static bool is_figure(lua_State *L, int index) {
     return lua_isinteger(L, index) || (lua_type(L, index) == LUA_TNUMBER && isfinite(lua_tonumber(L, index)));
 }
 
-/* The name and value are on top. */
-static bool is_reportable(lua_State *L) {
-    return is_label(L, -2) && (is_figure(L, -1) || is_label(L, -1) || lua_isboolean(L, -1));
+/* Appends the name and value on top, or gives false. Lua is asked as little as can be: steps may all report.
+ */
+static inline bool pack_reportable(lua_State *L, struct buffer *out) {
+    if (lua_type(L, -2) != LUA_TSTRING) return false;
+    struct bytes name = value_string(L, -2);
+    if (name.size > LIMITS_NAME_BYTES) return false;
+    pack_string(out, name);
+    if (lua_isinteger(L, -1)) {
+        pack_int64(out, lua_tointeger(L, -1));
+        return true;
+    }
+    return (is_figure(L, -1) || is_label(L, -1) || lua_isboolean(L, -1)) &&
+           value_pack_scalar(L, -1, lua_type(L, -1), out);
 }
 
 /* Names the first in key order, which is the same in every run. */
@@ -26,7 +36,7 @@ static _Noreturn void raise_unreportable(lua_State *L, int values) {
         lua_rawgeti(L, -1, i);
         lua_pushvalue(L, -1);
         lua_rawget(L, values);
-        if (is_reportable(L)) continue;
+        if (pack_reportable(L, &machine_of(L)->scratch)) continue;
         msgpack_object key = value_key(L, -2);
         value_raise(L, STEMMA_BAD_VALUE,
                     "%s cannot be reported: names are text, and values are finite numbers, booleans or text, "
@@ -44,9 +54,7 @@ static int report(lua_State *L) { /* self:report(values) */
     out->size = 0;
     size_t head = value_open_map(out), count = 0;
     for (lua_pushnil(L); lua_next(L, 2); lua_pop(L, 1)) {
-        if (UNLIKELY(++count > ROLLUP_REPORT_NAMES || !is_reportable(L))) raise_unreportable(L, 2);
-        pack_string(out, value_string(L, -2));
-        value_pack_scalar(L, -1, lua_type(L, -1), out);
+        if (UNLIKELY(++count > ROLLUP_REPORT_NAMES || !pack_reportable(L, out))) raise_unreportable(L, 2);
     }
     value_close_map(out, head, count);
     step_report(step, buffer_bytes(out));

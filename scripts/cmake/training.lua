@@ -8,7 +8,10 @@ function shelf.on:take(amount)
   self.state.taken = self.state.taken + amount
   return self.state.taken
 end
-function shelf.on:restock(note) self.state.taken = self.state.taken - note.amount end
+function shelf.on:restock(note)
+  self.state.taken = self.state.taken - note.amount
+  if note.amount == 0 then self:report { taken = self.state.taken } end
+end
 function shelf.on:weigh(basket)
   local weight = 0
   for _, line in ipairs(basket.lines) do weight = weight + line.weight * line.count end
