@@ -23,6 +23,13 @@ void verdict_on_reply(struct queue *queue, struct message *reply) {
     message_free(&queue->at.core->places, reply);
 }
 
+/* A STOMP worker acknowledges and replies in two frames, of which only one brings the reply. */
+static bool completes_ack(const struct loan *loan, const struct broker_request *request) {
+    bool has_reply = loan->item->extra_size, brings_reply = request->payload.size;
+    return request->tx.size && request->verb == BROKER_ACK && loan->marks == LOAN_ACKED &&
+           has_reply != brings_reply;
+}
+
 /* NULL unless the receipt is good, for this client or transaction. */
 static struct loan *redeem(struct queue *queue, const struct message *ask,
                            const struct broker_request *request) {
@@ -32,7 +39,7 @@ static struct loan *redeem(struct queue *queue, const struct message *ask,
     if (!loan || loan->attempt != receipt->attempt) return NULL;
     if (loan->state == LOAN_ENLISTED) {
         bool in_another = request->tx.size && loan->item->from_incarnation != ask->from_incarnation;
-        return loan->marks || in_another ? NULL : loan;
+        return in_another || (loan->marks && !completes_ack(loan, request)) ? NULL : loan;
     }
     return loan->state == LOAN_LENT || loan->state == LOAN_LEASED || (loan->marks & LOAN_GRACE) ? loan : NULL;
 }
@@ -50,7 +57,7 @@ void verdict_on_receipt(struct queue *queue, struct message *ask, const struct b
     if (request->tx.size && loan->state != LOAN_ENLISTED) loan_enlist(queue, loan, ask);
     if (loan->state == LOAN_ENLISTED) {
         loan->marks = acks ? LOAN_ACKED : LOAN_NACKED;
-        loan_set_reply(queue, loan, request->payload);
+        if (!loan->item->extra_size) loan_set_reply(queue, loan, request->payload);
     } else if (acks) {
         loan_finish(queue, loan, request->payload);
     } else {
