@@ -122,6 +122,18 @@ modes.describe_uncrashed("a client's transaction", function(deploy)
     assert.are.same({ {}, { { 2, 3, 4 }, { 1 } } }, { node:recover(), contents(node) })
     assert.are.equal("not_found", node:error_of("commit", { xid = "b" }).code)
   end)
+
+  it("is named in the error when it is unknown or has ended", function()
+    local node = deploy()
+    local ended = node:begin()
+    node:abort(ended)
+    for _, tx in ipairs { "unknown", ended } do
+      local expected = "^there is no transaction ." .. tx .. ".:"
+      assert.matches(expected, node:error_of("commit", tx).message)
+      assert.matches(expected, node:error_of("send", JOBS, "job", 1, { tx = tx }).message)
+    end
+    assert.matches("under the xid .a/1.$", node:error_of("abort", { xid = "a/1" }).message)
+  end)
 end)
 
 describe("a server's queues #threads", function()

@@ -143,6 +143,7 @@ bool letter_revive(struct destination *from, const struct letter *letter);
 /* prepared.c */
 /* For a transaction or its xid. False, taking nothing, if it is no send or call. */
 bool prepared_refuse_mail(struct core *core, struct instance *instance, struct message *message);
+void prepared_refuse_absent(struct core *core, struct message *ask);
 /* Posts the message as if the asker had, so that the answer goes there. `ask` may be NULL. */
 void prepared_forward(struct core *core, struct message *message, struct message *ask);
 

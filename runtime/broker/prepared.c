@@ -1,6 +1,7 @@
 /* The xid of a prepared transaction: an instance, so that it is unique and can be listed, which leads to the
  * transaction that spawned it. */
 #include "base/pack.h"
+#include "base/quote.h"
 #include "broker/parts.h"
 
 bool prepared_refuse_mail(struct core *core, struct instance *instance, struct message *message) {
@@ -8,6 +9,18 @@ bool prepared_refuse_mail(struct core *core, struct instance *instance, struct m
     post_refusal(core, instance, message, STEMMA_NO_HANDLER, "%.*s is a transaction, and takes no messages",
                  BYTES_ARGS(instance_path(instance)));
     return true;
+}
+
+void prepared_refuse_absent(struct core *core, struct message *ask) {
+    struct broker_request request = broker_request_of(ask);
+    if (request.tx.size) {
+        post_refusal(core, NULL, ask, STEMMA_NOT_FOUND,
+                     "there is no transaction %s: it has ended, or was never begun",
+                     quote_text(request.tx).text);
+    } else {
+        post_refusal(core, NULL, ask, STEMMA_NOT_FOUND, "no transaction is prepared under the xid %s",
+                     quote_text(request.xid).text);
+    }
 }
 
 void prepared_forward(struct core *core, struct message *message, struct message *ask) {
@@ -62,5 +75,9 @@ static void show(struct core *core, struct instance *instance, struct buffer *ou
     pack_string(out, place_path(link ? link->from : NULL));
 }
 
-const struct built_in prepared_process = {
-    .name = "_prepared", .start = start, .deliver = on_arrival, .turn = take_turn, .show = show};
+const struct built_in prepared_process = {.name = "_prepared",
+                                          .start = start,
+                                          .deliver = on_arrival,
+                                          .turn = take_turn,
+                                          .show = show,
+                                          .refuse_absent = prepared_refuse_absent};

@@ -272,5 +272,9 @@ static void show(struct core *core, struct instance *instance, struct buffer *ou
     pack_string(out, message_payload(holding_find(instance, HOLDING_XID, 0)));
 }
 
-const struct built_in transaction_process = {
-    .name = "_transaction", .start = start, .deliver = on_arrival, .turn = take_turn, .show = show};
+const struct built_in transaction_process = {.name = "_transaction",
+                                             .start = start,
+                                             .deliver = on_arrival,
+                                             .turn = take_turn,
+                                             .show = show,
+                                             .refuse_absent = prepared_refuse_absent};

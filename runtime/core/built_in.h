@@ -32,6 +32,8 @@ struct built_in {
     void (*show)(struct core *, struct instance *, struct buffer *out);
     /* Sees a one-way message for one of its paths that is about to be dropped. May be NULL. */
     bool (*rescue)(struct core *, const struct message *, enum error_code);
+    /* Takes a MESSAGE_BROKER for one of its paths that has no instance, and refuses it. May be NULL. */
+    void (*refuse_absent)(struct core *, struct message *);
 };
 
 /* What the options of a send, call or subscription begin with, as the record in its `extra`. */

@@ -34,12 +34,15 @@ static struct instance *begin_load(struct core *core, struct place *place, size_
 /* `above` is the nearest instance on the way, if there is one. */
 static void turn_away(struct core *core, const struct instance *above, struct message *message, bool ended) {
     struct bytes path = place_path(message->to);
+    const struct built_in *built_in = message->item.kind == MESSAGE_BROKER ? built_in_at(core, path) : NULL;
     if (message->item.kind == MESSAGE_PROBE) {
         probe_answer(core, NULL, NULL, message);
     } else if (above && deliver_is_barred(instance_private_size(above), message)) {
         deliver_bar(core, message);
     } else if (ended || message->to_incarnation) {
         post_ended(core, NULL, message);
+    } else if (built_in && built_in->refuse_absent) {
+        built_in->refuse_absent(core, message);
     } else {
         post_refusal(core, NULL, message, STEMMA_NOT_FOUND, "there is no instance at %.*s", BYTES_ARGS(path));
     }
