@@ -23,6 +23,55 @@ modes.describe("a queue", function(deploy)
     assert.are.equal(0, node:state(JOBS).depth)
   end)
 
+  for _, case in ipairs { "a new instance", "a new instance after a crash", "a backup" } do
+    it("keeps its order through a back-off when its consumer is replaced by " .. case, function()
+      local node = deploy(SCRIPT)
+      node:start(JOBS, { max_active = 1, backoff = 20 })
+      node:start("/worker:a", {})
+      if case == "a backup" then node:start("/worker:b", {}) end
+      put(node, { n = 1, fails = 1 }, 2, 3)
+      node:terminate("/worker:a")
+      if case:find("crash") then node:restart() end
+      if case ~= "a backup" then node:start("/worker:b", {}) end
+      node:advance(21)
+      assert.are.equal("1@2 2@1 3@1", node:query("/worker:b", "done"))
+    end)
+  end
+
+  for when, delay in pairs { ["the handler"] = 1, ["the back-off"] = 10 } do
+    it("keeps its order when its consumer subscribes again during " .. when, function()
+      local node = deploy(SCRIPT .. [[
+        function main:run(delay)
+          self:subscribe("/queue:jobs")
+          self:sleep(delay)
+          self:unsubscribe("/queue:jobs")
+          self:subscribe("/queue:jobs")
+          self:sleep(60)
+          return self.state.done
+        end
+        function main.on:job(n)
+          if n == 1 and self.message.attempt == 1 then
+            self:sleep(5)
+            error { code = "not_now" }
+          end
+          self.state.done = (self.state.done or "") .. n
+        end]])
+      node:start(JOBS, { backoff = 20 })
+      put(node, 1, 2, 3)
+      assert.are.equal("123", node:start("/main", delay, { wait = true }))
+    end)
+  end
+
+  it("holds back only a taker whom the message that a consumer left resting would suit", function()
+    local node = deploy(SCRIPT)
+    node:start("/worker", {})
+    node:send(JOBS, "job", { n = 1, fails = 1 }, { headers = { n = 1 } })
+    node:send(JOBS, "job", 2, { headers = { n = 2 } })
+    node:terminate("/worker")
+    assert.are.same({ {}, {} }, { node:take(JOBS), node:take(JOBS, { selector = "n > 0" }) })
+    assert.are.same({ 2 }, payloads(node:take(JOBS, { selector = "n > 1" })))
+  end)
+
   it("doubles the back-off, gives a caller the last error, and takes its dead letter again", function()
     local node = deploy(SCRIPT)
     node:start("/worker", {})

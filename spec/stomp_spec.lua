@@ -225,6 +225,39 @@ describe("STOMP #threads", function()
     assert.are.equal(2, caller:read().value)
   end)
 
+  for _, order in ipairs { { "ACK", "SEND" }, { "SEND", "ACK" } } do
+    it("answers a call with " .. table.concat(order, " and then ") .. " in one transaction", function()
+      local caller <close> = broker:connect()
+      subscribe("/queue/work", { ack = "client-individual" })
+      caller:send("POST /v1/call/desk/ask")
+      local headers = session:message().headers
+      local frames = {
+        ACK = function() session:ask("ACK", { transaction = "t", id = headers.ack }) end,
+        SEND = function(body) session:ask("SEND", { transaction = "t", destination = headers["reply-to"] }, body) end,
+      }
+      for reply, ending in ipairs { "ABORT", "COMMIT" } do
+        session:send("BEGIN", { transaction = "t" })
+        for _, command in ipairs(order) do frames[command](tostring(reply)) end
+        session:ask(ending, { transaction = "t" })
+      end
+      assert.are.equal(2, caller:read().value)
+      await_depth("/queue:work", 0)
+    end)
+  end
+
+  it("lets nothing overtake a message whose consumer has said NACK and connected again", function()
+    client:start("/queue:a", { backoff = "300ms" })
+    put("/queue/a", "1", "2")
+    local first = stomp.connect(broker)
+    subscribe("/queue/a", { ack = "client-individual", ["prefetch-count"] = "1" }, first)
+    first:send("NACK", { id = first:message().headers.ack })
+    first:send("DISCONNECT", {})
+    server.eventually(function() return stomp.state(broker, "/queue:a").consumers == 0 end)
+    first:close()
+    subscribe("/queue/a", { ack = "client-individual", ["prefetch-count"] = "1" })
+    assert.are.equal("1", session:message().body)
+  end)
+
   it("lets a process reply to a temporary queue, which needs no SUBSCRIBE", function()
     client:call("/desk", "listen", "/queue:in")
     session:send("SEND", { destination = "/queue/in", name = "double", ["reply-to"] = "/temp-queue/r" }, "21")

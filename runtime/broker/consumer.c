@@ -3,12 +3,16 @@
 
 enum { DEFAULT_LEASE_MS = 30000, AMPLE_PREFETCH = 1000 };
 
-bool consumer_wants(const struct queue *queue, const struct consumer *consumer) {
+int64_t consumer_prefetch(const struct queue *queue, const struct consumer *consumer) {
     const struct properties *properties = &queue->at.properties;
-    int64_t prefetch = consumer->prefetch ? consumer->prefetch : properties->prefetch;
     if (consumer->prefetch == BROKER_AMPLE)
-        prefetch = properties->has_prefetch ? properties->prefetch : AMPLE_PREFETCH;
-    return consumer->active && consumer->held < prefetch && (consumer->subscription || consumer->takes);
+        return properties->has_prefetch ? properties->prefetch : AMPLE_PREFETCH;
+    return consumer->prefetch ? consumer->prefetch : properties->prefetch;
+}
+
+bool consumer_wants(const struct queue *queue, const struct consumer *consumer) {
+    return consumer->active && consumer->held < consumer_prefetch(queue, consumer) &&
+           (consumer->subscription || consumer->takes);
 }
 
 void consumer_rouse(struct queue *queue, struct consumer *consumer) {
@@ -46,6 +50,7 @@ static void enrol(struct queue *queue, uint64_t key, const struct message *subsc
         ring_append(&queue->backups, &consumer->link);
         queue->backup_count++;
         queue->client_count += !subscription;
+        if (subscription) loan_reclaim(queue, consumer);
     }
     consumer->subscription = subscription;
     consumer->sieve = sieve;
@@ -162,7 +167,7 @@ static int find_taker(struct queue *queue, const struct broker_request *request,
     if (check_seat(queue, 0, error) || sieve_hold(queue, request->selector, &sieve, error))
         return (int)error->code;
     *taker = memory_alloc(sizeof **taker);
-    **taker = (struct consumer){.sieve = sieve, .prefetch = 1, .active = true};
+    **taker = (struct consumer){.sieve = sieve, .active = true};
     ring_append(&queue->singles, &(*taker)->link);
     queue->single_count++;
     return 0;

@@ -24,8 +24,26 @@ static struct loan *pick_returned(struct queue *queue, const struct selector *se
     return NULL;
 }
 
-static enum found pick(struct queue *queue, struct sieve *sieve, struct loan **loan) {
+/* While nothing shows that there is more than one worker, the resting loans of single takes, and of consumers
+ * that have left, count against its prefetch, so that nothing overtakes them. */
+static bool is_backing_off(const struct queue *queue, const struct consumer *consumer) {
+    if (!queue->orphans_resting || queue->active_count + queue->single_count > 1 || queue->strays_out)
+        return false;
+    const struct selector *selector = consumer->sieve->selector;
+    int64_t room = consumer_prefetch(queue, consumer) - consumer->held;
+    if (queue->orphans_resting < room) return false;
+    if (!selector) return true;
+    for (GTreeNode *node = g_tree_node_first(queue->resting); node && room; node = g_tree_node_next(node)) {
+        const struct loan *loan = g_tree_node_value(node);
+        room -= !loan->consumer && selector_match(selector, loan_letter(loan).headers);
+    }
+    return !room;
+}
+
+static enum found pick(struct queue *queue, const struct consumer *consumer, struct loan **loan) {
+    struct sieve *sieve = consumer->sieve;
     if ((*loan = pick_returned(queue, sieve->selector))) return FOUND;
+    if (is_backing_off(queue, consumer)) return FOUND_NONE;
     for (struct letter letter;;) {
         enum found found = sieve_seek(queue, sieve, &letter);
         if (found != FOUND) return found;
@@ -67,20 +85,13 @@ static void give(struct queue *queue, struct consumer *consumer, struct loan *lo
     if (--take->left == 0 || take->answer.size >= most_bytes) consumer_answer(queue, take);
 }
 
-/* Single takes have no subscription to count a prefetch against. While nothing shows that there is more than
- * one worker, they count as one, whom nothing may overtake during a back-off. */
-static bool is_backing_off(const struct queue *queue, const struct consumer *consumer) {
-    return !consumer->key && !consumer->sieve->selector && queue->single_count == 1 && !queue->strays_out &&
-           queue->strays_resting >= queue->at.properties.prefetch && !g_tree_nnodes(queue->back);
-}
-
 void dispatch_serve(struct queue *queue) {
     struct link *starved = NULL, *unserved = NULL;
     while (queue->hungry && queue_waiting(queue)) {
         struct consumer *consumer = CONTAINER_OF(ring_shift(&queue->hungry), struct consumer, hungry);
         if (!consumer_wants(queue, consumer)) continue;
         struct loan *loan = NULL;
-        enum found found = is_backing_off(queue, consumer) ? FOUND_NONE : pick(queue, consumer->sieve, &loan);
+        enum found found = pick(queue, consumer, &loan);
         if (found == FOUND_NONE) consumer->starved = queue->turns;
         if (found == FOUND) {
             give(queue, consumer, loan);

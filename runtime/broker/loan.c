@@ -18,17 +18,22 @@ static GTree *tree_of(const struct queue *queue, const struct loan *loan) {
 
 static void count(struct queue *queue, const struct loan *loan, int change) {
     if (loan->state == LOAN_PUSHED) queue->pushed += change;
-    if (!loan->holder && loan->state == LOAN_RESTING) queue->strays_resting += change;
+    if (!loan->consumer && loan->state == LOAN_PUSHED) queue->orphans_pushed += change;
+    if (!loan->consumer && loan->state == LOAN_RESTING) queue->orphans_resting += change;
     if (!loan->holder && loan_is_out(loan)) queue->strays_out += change;
+}
+
+static void attach(struct loan *loan, struct consumer *consumer) {
+    loan->consumer = consumer;
+    ring_append(&consumer->loans, &loan->held);
+    consumer->held++;
 }
 
 static void enter(struct queue *queue, struct loan *loan) {
     count(queue, loan, 1);
     if (tree_of(queue, loan)) g_tree_insert(tree_of(queue, loan), &loan->id, loan);
     if (loan->item->time_ms) heap_put(&queue->dues, &loan->slot, loan->item->time_ms, loan->id);
-    if (!loan->consumer) return;
-    ring_append(&loan->consumer->loans, &loan->held);
-    loan->consumer->held++;
+    if (loan->consumer) attach(loan, loan->consumer);
 }
 
 void loan_orphan(struct queue *queue, struct loan *loan) {
@@ -36,8 +41,22 @@ void loan_orphan(struct queue *queue, struct loan *loan) {
     if (!consumer) return;
     ring_remove(&consumer->loans, &loan->held);
     consumer->held--;
+    count(queue, loan, -1);
     loan->consumer = NULL;
+    count(queue, loan, 1);
     consumer_rouse(queue, consumer);
+}
+
+void loan_reclaim(struct queue *queue, struct consumer *consumer) {
+    if (!queue->orphans_pushed) return;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, queue->loans);
+    for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
+        struct loan *loan = value;
+        if (loan->state != LOAN_PUSHED || loan->consumer || loan->holder != consumer->key) continue;
+        queue->orphans_pushed--;
+        attach(loan, consumer);
+    }
 }
 
 static void join(struct queue *queue, struct loan *loan) {
@@ -59,10 +78,10 @@ static void part(struct queue *queue, struct loan *loan) {
 }
 
 static void leave(struct queue *queue, struct loan *loan) {
+    loan_orphan(queue, loan);
     count(queue, loan, -1);
     if (tree_of(queue, loan)) g_tree_remove(tree_of(queue, loan), &loan->id);
     heap_remove(&queue->dues, &loan->slot);
-    loan_orphan(queue, loan);
     if (loan->joined.next) part(queue, loan);
     place_release(&queue->at.core->places, loan->item->from);
     loan->item->from = NULL;

@@ -47,7 +47,7 @@ struct enlistment {
 /* Stored, as are the marks: only ever add to these. */
 enum loan_state {
     LOAN_BACK,    /* It goes ahead of the backlog. */
-    LOAN_RESTING, /* Until its back-off is over. It still counts against its consumer's prefetch. */
+    LOAN_RESTING, /* Until its back-off is over. It counts against its consumer's prefetch, or the next's. */
     LOAN_PUSHED,  /* To an instance, which is sure to reply. */
     LOAN_LENT,    /* To a client's subscription. */
     LOAN_LEASED,
@@ -86,7 +86,8 @@ struct queue {
     GTree *back, *resting;
     struct heap dues; /* Of loans. */
     int64_t pushed;
-    int64_t strays_out, strays_resting; /* Loans of single takes. */
+    int64_t strays_out;                      /* Loans of single takes. */
+    int64_t orphans_pushed, orphans_resting; /* Loans with no consumer. */
 
     GHashTable *consumers;
     struct link *active, *backups, *singles, *hungry;
@@ -172,6 +173,8 @@ void loan_move(struct queue *queue, struct loan *loan, enum loan_state state, st
                int64_t due_ms);
 /* Lets go of its consumer, and goes on as it is. */
 void loan_orphan(struct queue *queue, struct loan *loan);
+/* Gives an instance that subscribes again the loans that it is still working on. */
+void loan_reclaim(struct queue *queue, struct consumer *consumer);
 void loan_push(struct queue *queue, struct loan *loan, struct consumer *consumer);
 /* `from` is a message of the transaction's. */
 void loan_enlist(struct queue *queue, struct loan *loan, const struct message *from);
@@ -203,6 +206,7 @@ void consumer_unsubscribe(struct queue *queue, uint64_t key);
 void consumer_balance(struct queue *queue);
 /* Call it when it may have come to want a letter. */
 void consumer_rouse(struct queue *queue, struct consumer *consumer);
+int64_t consumer_prefetch(const struct queue *queue, const struct consumer *consumer);
 bool consumer_wants(const struct queue *queue, const struct consumer *consumer);
 void consumer_take(struct queue *queue, struct message *ask);
 /* With what it has got. A single take's consumer goes with it. */
