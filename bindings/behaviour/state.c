@@ -55,12 +55,6 @@ static inline void write_through(lua_State *L, int proxy) {
     state_order_write(L, &machine->barrier, -3);
 }
 
-void state_write(lua_State *L, int proxy) {
-    value_need_stack(L, 10);
-    write_through(L, lua_absindex(L, proxy));
-    lua_pop(L, 3);
-}
-
 static bool is_within(lua_Integer first, lua_Unsigned count, lua_Unsigned length) {
     return first >= 1 && count <= length && (lua_Unsigned)first <= length + 2 - count;
 }

@@ -25,8 +25,6 @@ void state_open(lua_State *L);
  * whose key path starts with `what`, nothing has changed. A frozen table at `index` is replaced by its copy.
  */
 void state_adopt(lua_State *L, int index, const char *what);
-/* What __newindex does, for `rawset` and the table library: takes the key and value off the top. */
-void state_write(lua_State *L, int proxy);
 /* What table.move does within one table, but quicker. False, with nothing done, unless the table is in the
  * state and may be written, and the items are many and within its list. */
 bool state_move(lua_State *L, int table, lua_Integer from, lua_Unsigned count, lua_Integer to);

@@ -146,7 +146,7 @@ static void seal(struct core *core, struct instance *instance, uint64_t number, 
     if (!exists && ledger->exists) {
         struct row row = ledger_row(instance);
         row.change = ROW_DELETE;
-        row_pack_end(rows, row_pack_begin(rows, &row));
+        row_pack(rows, &row);
     }
     ledger->exists = exists;
     ledger->commit = number;

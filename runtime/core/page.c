@@ -52,7 +52,7 @@ void page_delete(struct core *core, struct page *page) {
     page_close(core, page);
     if (!page->exists) return;
     struct row row = row_of(core, page, ROW_DELETE);
-    row_pack_end(&core->pages.deletions, row_pack_begin(&core->pages.deletions, &row));
+    row_pack(&core->pages.deletions, &row);
     ledger_touch(core, page->owner);
 }
 

@@ -9,7 +9,6 @@ void perform_prepare(struct core *core, struct instance *instance, struct step *
                .number = instance->steps + 1,
                .now_ms = core->now_ms > instance->now_ms ? core->now_ms : instance->now_ms},
         .path = instance_path(instance),
-
         .durable = instance_is_durable(instance),
         .program = mind_program(core, instance->version),
         .mind = &instance->mind,

@@ -1,7 +1,5 @@
 #include "effects/effects.h"
 
-#include <signal.h>
-
 #include "effects/http/fetcher.h"
 #include "effects/sql/pool.h"
 
@@ -33,19 +31,6 @@ void errand_answer(const struct effects *effects, const struct errand *errand, s
     answer->scope = errand->envelope.scope;
     answer->ref = errand->envelope.ref;
     engine_answer(effects->engine, answer, attended);
-}
-
-pthread_t effects_start_thread(void *(*main)(void *), void *context, const char *name) {
-    static const int signals[] = {SIGPIPE, SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGCHLD};
-    sigset_t blocked, before;
-    pthread_t thread;
-    sigemptyset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(signals); i++) sigaddset(&blocked, signals[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    if (pthread_create(&thread, NULL, main, context)) memory_exhausted();
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_setname_np(thread, name);
-    return thread;
 }
 
 static struct effects *effects_of(const struct outside *outside) {

@@ -36,7 +36,4 @@ struct errand *errand_copy(const struct envelope *envelope);
 void errand_answer(const struct effects *effects, const struct errand *errand, struct envelope *answer,
                    bool attended);
 
-/* A peer that hangs up raises no SIGPIPE in it. */
-pthread_t effects_start_thread(void *(*main)(void *), void *context, const char *name);
-
 #endif

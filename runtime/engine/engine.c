@@ -1,14 +1,12 @@
-#include <signal.h>
 #include <uv.h>
 
 #include "base/hash.h"
 #include "base/pack.h"
+#include "base/thread.h"
 #include "engine/parts.h"
 #include "store/row.h"
 
-enum { LOST_BATCH = 1024, THREAD_STACK_BYTES = 8 << 20 };
-
-const struct limits *engine_limits(const struct engine *engine) { return &engine->options.limits; }
+enum { LOST_BATCH = 1024 };
 
 uint64_t engine_random(struct engine *engine) {
     return hash_mix(hash_mix(engine->options.seed, UINT32_MAX), ++engine->draws);
@@ -39,8 +37,6 @@ static void open_workers(struct engine *engine) {
     }
 }
 
-static void note_key(void *keys, const struct row *row) { row_pack_end(keys, row_pack_begin(keys, row)); }
-
 static void lose(void *engine, const struct row *row) {
     core_lose(&worker_for(engine, row->path, row->scope)->core, row);
 }
@@ -52,7 +48,7 @@ static int lose_memory_only(struct engine *engine, struct error *error) {
     int rc = 0;
     for (engine->next_wake_ms = WAKE_LOST_MS; rc == 0 && engine->next_wake_ms == WAKE_LOST_MS;
          keys.size = 0) {
-        rc = store->due(store, &engine->cursor, WAKE_LOST_MS, LOST_BATCH, note_key, &keys,
+        rc = store->due(store, &engine->cursor, WAKE_LOST_MS, LOST_BATCH, row_gather, &keys,
                         &engine->next_wake_ms, error);
         struct bytes rest = buffer_bytes(&keys);
         for (struct row key; rc == 0 && row_unpack(&rest, &key);)
@@ -110,27 +106,13 @@ int engine_open(const struct engine_options *options, struct engine **opened, st
     return rc;
 }
 
-/* The host's signals are for its own threads. */
-static void start_thread(pthread_t *thread, void *(*main)(void *), void *context, const char *name) {
-    static const int host_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGWINCH, SIGCHLD};
-    sigset_t blocked, before;
-    sigemptyset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(host_signals); i++) sigaddset(&blocked, host_signals[i]);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    if (pthread_create(thread, &attributes, main, context)) memory_exhausted();
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    pthread_setname_np(*thread, name);
-}
-
 void engine_start(struct engine *engine) {
     pthread_mutex_lock(&engine->lock);
     engine->started = true;
-    EACH_WORKER(worker, engine) start_thread(&worker->thread, worker_main, worker, "stemma-worker");
-    start_thread(&engine->keeper, keeper_main, engine, "stemma-store");
+    EACH_WORKER(worker, engine) {
+        worker->thread = thread_start(worker_main, worker, "stemma-worker", THREAD_PLAIN);
+    }
+    engine->keeper = thread_start(keeper_main, engine, "stemma-store", THREAD_PLAIN);
     pthread_mutex_unlock(&engine->lock);
 }
 

@@ -41,7 +41,6 @@ void engine_start(struct engine *engine);
 /* With `commit`, what has run is stored first; without, it is dropped as in a crash. Open asks are
  * answered `unavailable`. No other thread may still be in a call. */
 void engine_close(struct engine *engine, bool commit);
-const struct limits *engine_limits(const struct engine *engine);
 
 /* Values are packed; no bytes stand for nil. Times in answers are Unix seconds, as floats. */
 enum ask_kind {

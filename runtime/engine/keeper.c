@@ -20,9 +20,7 @@ void keeper_fail(struct engine *engine, const struct error *error) {
 static void pack_row(void *out, const struct row *row) {
     struct row found = *row;
     found.change = ROW_REPLACE;
-    size_t mark = row_pack_begin(out, &found);
-    buffer_add(out, row->body);
-    row_pack_end(out, mark);
+    row_pack(out, &found);
 }
 
 /* `answers` has a buffer for each worker. */
@@ -39,7 +37,7 @@ static void serve_loads(struct engine *engine, struct buffer *answers) {
         struct buffer *out = &answers[worker_for(engine, key.path, key.scope) - engine->workers];
         size_t before = out->size;
         store->load(store, key.path, key.scope, pack_row, out, &error);
-        if (out->size == before) row_pack_end(out, row_pack_begin(out, &key));
+        if (out->size == before) row_pack(out, &key);
     }
     buffer_free(&requests);
     pthread_mutex_lock(&engine->lock);
@@ -61,8 +59,6 @@ static bool is_scan_due(struct engine *engine) {
     return !behind || (!early && llabs(clock_real_ms() - engine->scanned_ms) >= LONGEST_WAKE_PAUSE_MS);
 }
 
-static void note_key(void *keys, const struct row *row) { row_pack_end(keys, row_pack_begin(keys, row)); }
-
 static void wake_dormant(struct engine *engine) {
     struct store *store = engine->options.store;
     struct wake_cursor *cursor = &engine->cursor;
@@ -77,7 +73,7 @@ static void wake_dormant(struct engine *engine) {
     struct buffer keys = {0};
     struct error error;
     int64_t next_ms = NEVER_MS;
-    int rc = store->due(store, cursor, engine_now_ms(engine) + WAKE_AHEAD_MS, WAKE_BATCH, note_key, &keys,
+    int rc = store->due(store, cursor, engine_now_ms(engine) + WAKE_AHEAD_MS, WAKE_BATCH, row_gather, &keys,
                         &next_ms, &error);
     pthread_mutex_lock(&engine->lock);
     engine->next_wake_ms = next_ms < engine->rewind_ms ? next_ms : engine->rewind_ms;

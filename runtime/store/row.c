@@ -40,6 +40,14 @@ void row_pack_end(struct buffer *out, size_t mark) {
     pack_close_blob(out, mark);
 }
 
+void row_pack(struct buffer *out, const struct row *row) {
+    size_t mark = row_pack_begin(out, row);
+    buffer_add(out, row->body);
+    row_pack_end(out, mark);
+}
+
+void row_gather(void *buffer, const struct row *row) { row_pack_end(buffer, row_pack_begin(buffer, row)); }
+
 bool row_unpack(struct bytes *input, struct row *row) {
     struct record record;
     if (!record_read(&record, input)) return false;

@@ -7,6 +7,9 @@
 /* Takes one packed row off the front of `input`, which it then points into. False if there is none, whole. */
 bool row_unpack(struct bytes *input, struct row *row);
 
+/* A row_visitor that packs each row's columns onto a buffer. */
+void row_gather(void *buffer, const struct row *row);
+
 uint64_t row_key_hash(const struct row *row);
 /* By path and scope; and by wake time first. */
 int row_compare_keys(const struct row *a, const struct row *b);

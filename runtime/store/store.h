@@ -54,6 +54,8 @@ struct row {
  * then appends to `out`, and returns a mark for row_pack_end. */
 size_t row_pack_begin(struct buffer *out, const struct row *row);
 void row_pack_end(struct buffer *out, size_t mark);
+/* Both at once, for a row that has its body, if any. */
+void row_pack(struct buffer *out, const struct row *row);
 
 struct commit {
     uint64_t number; /* Rises, with gaps. */

@@ -1,5 +1,6 @@
 #include "effects/http/fetcher.h"
 
+#include "base/thread.h"
 #include "effects/http/transfer.h"
 
 enum { DEFAULT_PER_HOST = 64, MOST_CONNECTIONS = 512, LONGEST_REST_MS = 60000 };
@@ -129,7 +130,7 @@ static void start(struct fetcher *fetcher) {
     curl_multi_setopt(fetcher->multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, (long)MOST_CONNECTIONS);
     curl_multi_setopt(fetcher->multi, CURLMOPT_MAXCONNECTS, (long)MOST_CONNECTIONS);
     fetcher->hosts = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_host);
-    fetcher->thread = effects_start_thread(fetcher_main, fetcher, "stemma-http");
+    fetcher->thread = thread_start(fetcher_main, fetcher, "stemma-http", THREAD_WITH_SOCKETS);
 }
 
 bool fetcher_take(struct fetcher *fetcher, struct errand *errand) {

@@ -1,3 +1,4 @@
+#include "base/thread.h"
 #include "effects/sql/runner.h"
 
 enum { DEFAULT_CONNECTIONS = 20, MOST_UNMARKS = 1000, EAGER_UNMARKS = 200 };
@@ -117,7 +118,7 @@ static struct runner *start_runner(struct pool *pool, struct database *database,
                               .others = g_ptr_array_new()};
     g_ptr_array_add(pool->runners, runner);
     database->runner_count += takes_sessions;
-    runner->thread = effects_start_thread(runner_main, runner, "stemma-sql");
+    runner->thread = thread_start(runner_main, runner, "stemma-sql", THREAD_WITH_SOCKETS);
     return runner;
 }
 
