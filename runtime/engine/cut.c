@@ -34,8 +34,8 @@ static bool store_cut(struct engine *engine, struct error *error) {
     }
     buffer_add(&transit, buffer_bytes(&engine->transit));
     errands_add_owed(engine, &transit);
-    struct commit commit = {engine->cut, engine_now_ms(engine), parts, engine->options.workers,
-                            buffer_bytes(&transit)};
+    struct commit commit = {
+        engine->cut, engine_now_ms(engine), parts, engine->options.workers, buffer_bytes(&transit), NULL};
     bool needed = row_bytes || transit.size || engine->stored_transit;
     engine->stored_transit = transit.size;
     if (needed) engine->options.store->commit(engine->options.store, &commit, error);

@@ -9,8 +9,9 @@
 #define STEMMA_STORE_STORE_H
 
 #include "base/calendar.h"
+#include "store/partitions.h"
 
-enum { STORE_FORMAT = 1, STORE_PARTITIONS = 256 };
+enum { STORE_FORMAT = 1 };
 
 /* Stored: only ever add to these. */
 enum status {
@@ -62,7 +63,8 @@ struct commit {
     int64_t time_ms;
     const struct bytes *parts; /* Packed rows; a key is in one part only. Parts may be empty. */
     size_t part_count;
-    struct bytes transit; /* Messages between instances at this cut. Replaces the last commit's. */
+    struct bytes transit;    /* Messages between instances at this cut. Replaces the last commit's. */
+    const struct mail *mail; /* See commons.h; NULL for none. */
 };
 
 struct row_filter {
@@ -102,6 +104,8 @@ typedef void (*count_visitor)(void *context, struct bytes process, uint32_t vers
 typedef void (*note_visitor)(void *context, struct bytes name, struct bytes value);
 
 struct store {
+    struct commons *commons; /* NULL unless nodes can share it. */
+
     /* The last commit's number and time, 0 in a new store, and its transit. */
     int (*recover)(struct store *, uint64_t *number, int64_t *time_ms, struct buffer *transit,
                    struct error *);
