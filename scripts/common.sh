@@ -50,3 +50,13 @@ build_all() (
   cd "$build"
   ninja "$@" | sed -u '/^ninja: no work to do/d' >&2
 )
+
+# Ends in a benchmark's Lua file, with its `arg`. The program under test is the interpreter, so nothing is built.
+run_lua() {
+  need lua-socket lua-filesystem
+  cd "$root"
+  BENCH_FILE=$1 BENCH_ARGUMENTS=$(printf '%s\n' "${@:2}") LUA_PATH="?.lua;;" \
+    exec "${STEMMA:?run this through scripts/bench}" repl <<<'do arg = {}
+    for word in os.getenv("BENCH_ARGUMENTS"):gmatch("[^\n]+") do arg[#arg + 1] = word end
+    dofile(os.getenv("BENCH_FILE")) end'
+}

@@ -144,6 +144,24 @@ describe("an HTTP call over the network #threads", function()
     few:crash()
   end)
 
+  it("keeps nothing of one call for the next", function()
+    call(node, { url = site.url:gsub("//", "//ada:open@") .. "/first" })
+    for _, request in ipairs { { body = "x" }, {}, { method = "HEAD" }, { method = "PUT" }, { method = "DELETE" } } do
+      request.url = site.url .. "/a"
+      assert.are.equal(request.method == "HEAD", call(node, request).body == "")
+    end
+    local seen = {}
+    for i, request in ipairs(site:seen()) do
+      local headers = request.headers
+      seen[i] = { request.method, headers["content-length"], headers.authorization }
+    end
+    assert.are.same({
+      { "GET", nil, "Basic YWRhOm9wZW4=" }, { "POST", "1" }, { "GET" }, { "HEAD" }, { "PUT", "0" }, { "DELETE" },
+    }, seen)
+    for _ = 1, 2 do call(node, { url = site.url .. "/b?do=302&location=/c" }) end
+    assert.are.same({ 2, 2 }, { #site:seen("/b"), #site:seen("/c") })
+  end)
+
   it("checks certificates", function()
     local key, certificate = site.folder.path .. "/key", site.folder.path .. "/certificate"
     shell.run {
@@ -175,6 +193,77 @@ describe("an HTTP call over the network #threads", function()
     }
     assert.are.equal(0, done.status, done.err)
     assert.are.equal("from the file", site:seen()[1].headers.token)
+  end)
+end)
+
+describe("an HTTP call that waits its turn #threads", function()
+  local site, node, listener, held
+
+  -- The only place at a host of the spec's own is taken by /main:first, until `answer`.
+  local function accept()
+    held = assert(listener:accept())
+    held:settimeout(30)
+    local target = assert(held:receive()):match("^%S+ (%S+)")
+    repeat until held:receive() == ""
+    return target
+  end
+  local function answer()
+    held:send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+    held:close()
+  end
+  local function url(name) return ("http://127.0.0.1:%d/%s"):format(select(2, listener:getsockname()), name) end
+  local function start(name, method) return node:start("/main:" .. name, { url = url(name), method = method }) end
+  -- Once a later call elsewhere is answered and stored, so is all that became of the earlier ones.
+  local function catch_up() assert.are.equal(200, call(node, { url = site.url }).status) end
+
+  before_each(function()
+    site, node = web.start(), open { virtual_time = false, workers = 2, http = { per_host = 1 } }
+    listener = assert(socket.bind("127.0.0.1", 0))
+    listener:settimeout(30)
+    start("first", "POST")
+    assert.are.equal("/first", accept())
+  end)
+  after_each(function()
+    local _ <close> = site
+    listener:close()
+    held:close()
+    node:close()
+  end)
+
+  it("is sent after a crash, although it is a POST, unless its turn had come", function()
+    start("second", "POST")
+    start("third", "POST")
+    catch_up()
+    answer()
+    assert.are.equal("/second", accept())
+    node:crash()
+    node:restart()
+    held:close()
+    assert.are.equal("/third", accept())
+    answer()
+    assert.are.equal(200, node:result("/main:third").status)
+    assert.are.equal("unknown_outcome", node:result("/main:second").code)
+    assert.not_matches('"try":2', stemma.json.encode(node:history("/main:third")))
+  end)
+
+  it("is never sent once its instance is terminated", function()
+    for _, method in ipairs { "POST", "GET" } do node:terminate(start(method, method)) end
+    start("last", "POST")
+    catch_up()
+    answer()
+    assert.are.equal("/last", accept())
+  end)
+
+  it("is sent although its instance has completed", function()
+    node:deploy { ["hook.lua"] = [[
+      local hook = require("stemma").process("hook", { keep = 0 })
+      function hook:run(url)
+        self:fetch { method = "POST", url = url }
+        self:sleep("20ms")
+      end ]] }
+    node:start("hook", url("hook"), { wait = true })
+    answer()
+    assert.are.equal("/hook", accept())
   end)
 end)
 
@@ -214,7 +303,8 @@ end)
 describe("HTTP calls across kill -9 #slow", function()
   it("keep one key if idempotent, are never repeated if not, and leave no secret behind", function()
     local site <close> = web.start()
-    local shop <close> = server.start { under = { "STEMMA_SECRET_KEY=kept-out-of-sight" }, source = [[
+    local under, config = { "STEMMA_SECRET_KEY=kept-out-of-sight" }, "http = { per_host = 6 }"
+    local shop <close> = server.start { under = under, config = config, source = [[
       local stemma = require "stemma"
       local payer = stemma.process("payer")
       function payer:run(url)

@@ -7,6 +7,9 @@
 enum { MOST_DOUBLINGS = 30 };
 static const int64_t LONGEST_BACKOFF_MS = 365 * 86400000LL;
 
+/* Stored, on a call whose try waits for a place at its host. */
+#define MESSAGE_UNSENT MESSAGE_TRY_AGAIN
+
 /* Stored, as the message's extra. */
 struct terms {
     struct bytes key, trouble;
@@ -52,17 +55,34 @@ struct message *fetch_new(struct core *core, const struct fetch *fetch) {
 void fetch_send(struct core *core, struct instance *instance, struct message *call) {
     struct terms terms = terms_of(call);
     call->item.kind = MESSAGE_FETCH;
+    call->item.flags &= ~MESSAGE_UNSENT;
     call->item.id = call->ref + ID_OF_DEADLINE;
     call->from_incarnation = core->options.run;
     call->time_ms = 0;
     call->number++;
     item_add(core, instance, LIST_TIMERS, &call->item);
+    bool needs_leave = !terms.idempotent && instance_is_durable(instance);
     struct envelope errand = {.kind = MESSAGE_FETCH,
+                              .flags = needs_leave ? MESSAGE_NEEDS_LEAVE : 0,
                               .ref = call->ref,
                               .name = terms.key,
                               .payload = message_payload(call),
                               .time_ms = terms.timeout_ms};
     errand_post(core, instance, &errand, true);
+}
+
+static void give_order(struct core *core, const struct message *call, enum fetch_order order) {
+    errand_post(core, NULL,
+                &(struct envelope){.kind = MESSAGE_FETCH, .number = order, .name = terms_of(call).key}, true);
+}
+
+void fetch_abandon(struct core *core, struct instance *instance) {
+    const struct message *outcome = outcome_of(instance);
+    bool is_terminated = outcome && outcome->number == STATUS_TERMINATED;
+    EACH_ITEM(struct message, call, instance, LIST_TIMERS) {
+        if (call->item.kind == MESSAGE_FETCH)
+            give_order(core, call, is_terminated ? FETCH_WITHDRAW : FETCH_GO);
+    }
 }
 
 void fetch_again(struct core *core, struct instance *instance, struct message *call) {
@@ -131,8 +151,20 @@ static int64_t choose_pause_ms(const struct message *call, const struct message 
     return pause_ms < LONGEST_BACKOFF_MS ? pause_ms : LONGEST_BACKOFF_MS;
 }
 
+static void take_news(struct core *core, struct instance *instance, struct message *call, uint64_t news) {
+    call->item.flags &= ~MESSAGE_UNSENT;
+    if (news == FETCH_WAITS) call->item.flags |= MESSAGE_UNSENT;
+    item_touch(core, instance, &call->item);
+    if (news == FETCH_HAS_PLACE) give_order(core, call, FETCH_GO);
+}
+
 void fetch_on_answer(struct core *core, struct instance *instance, struct message *answer) {
     struct message *call = item_find(instance, LIST_TIMERS, answer->ref + ID_OF_DEADLINE);
+    if (message_has(answer, MESSAGE_INTERIM)) {
+        if (call) take_news(core, instance, call, answer->number);
+        message_free(&core->places, answer);
+        return;
+    }
     int64_t pause_ms = call ? choose_pause_ms(call, answer) : -1;
     if (call) note_try(core, instance, call, answer->number, message_extra(answer), pause_ms);
     if (call && pause_ms < 0) {
@@ -150,6 +182,11 @@ void fetch_recover(struct core *core, struct instance *instance) {
     const struct bytes trouble = BYTES("the node stopped before the answer came");
     EACH_ITEM(struct message, call, instance, LIST_TIMERS) {
         if (call->item.kind != MESSAGE_FETCH || call->from_incarnation == core->options.run) continue;
+        if (message_has(call, MESSAGE_UNSENT)) {
+            call->number--;
+            back_off(core, instance, call, NO_BYTES, 0);
+            continue;
+        }
         bool idempotent = terms_of(call).idempotent;
         note_try(core, instance, call, 0, trouble, idempotent ? 0 : -1);
         if (idempotent) {

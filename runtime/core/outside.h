@@ -9,15 +9,27 @@
 
 /* The errands, and their answers, which have the same `to`, `to_incarnation`, `scope` and `ref`:
  *
- * MESSAGE_FETCH    name: the idempotency key. time: the timeout. payload: the request, which is
+ * MESSAGE_FETCH    number: an order. name: the idempotency key. time: the timeout. payload: the request,
  *                  {method, url, idempotent, headers, query, form?, body?, json?, json_secrets?}. Its lists
  *                  hold [name, text], and a text that is a secret is [its name, its format].
  * MESSAGE_FETCHED  payload: the response, or without MESSAGE_OK an error. number: the status, or 0.
  *                  extra: the error's message. MESSAGE_TRY_AGAIN allows another try, after at least `time`.
+ *                  With MESSAGE_INTERIM it is no answer yet, and its number is the news.
  *
  * MESSAGE_TRANSACTION  number: a verb. extra: the attempt's key. name: a database.
  * MESSAGE_TRANSACTED   number: a finding. extra: the key.
  * MESSAGE_UNMARK       extra: a key, whose marker the database `name` no longer needs. */
+
+/* A try may have to wait for a place at its host. If it has MESSAGE_NEEDS_LEAVE, the core hears of that and
+ * stores it as unsent, so it may then leave only after FETCH_GO, which follows the commit that takes that
+ * back. */
+#define MESSAGE_NEEDS_LEAVE MESSAGE_FROM_DURABLE
+enum fetch_news { FETCH_WAITS, FETCH_HAS_PLACE };
+enum fetch_order {
+    FETCH_SEND,
+    FETCH_GO, /* This and the next have only the key, and do nothing to a try that has left. */
+    FETCH_WITHDRAW,
+};
 
 /* On the first statement of an attempt. */
 #define MESSAGE_OPENS MESSAGE_INVITED
@@ -33,7 +45,7 @@ enum sql_finding {
 enum { OUTSIDE_KEY_BYTES = 32 };
 
 static inline bool errand_is_answered(const struct envelope *errand) {
-    return errand->kind == MESSAGE_FETCH ||
+    return (errand->kind == MESSAGE_FETCH && errand->number == FETCH_SEND) ||
            (errand->kind == MESSAGE_TRANSACTION && errand->number != SQL_ROLLBACK);
 }
 

@@ -56,7 +56,7 @@ void engine_answer(struct engine *engine, const struct envelope *answer, bool at
     struct worker *worker = worker_for(engine, answer->to, answer->scope);
     pthread_mutex_lock(&engine->lock);
     envelope_pack(&worker->inbox, answer);
-    worker_rouse(worker);
-    engine->errands -= !attended;
+    worker_rouse_soon(worker);
+    engine->errands -= !attended && !(answer->flags & MESSAGE_INTERIM);
     pthread_mutex_unlock(&engine->lock);
 }

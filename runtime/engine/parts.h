@@ -117,6 +117,8 @@ void clock_wait(struct engine *engine, pthread_cond_t *condition, int64_t until_
 /* worker.c */
 void *worker_main(void *context);
 void worker_rouse(struct worker *worker);
+/* For its inbox: at once, or with the rest of this thread's batch. */
+void worker_rouse_soon(struct worker *worker);
 struct worker *worker_for(const struct engine *engine, struct bytes path, size_t scope);
 /* From outside any instance, to the top of its path. */
 void worker_post(struct engine *engine, struct envelope *envelope);

@@ -4,7 +4,7 @@
 static bool is_quiet(struct engine *engine) {
     if (!engine->started || engine->keeper_busy || cut_is_open(engine) || engine->commit_forced) return false;
     if (engine->errands) return false;
-    EACH_WORKER(worker, engine) if (!worker->idle || worker->urgent) return false;
+    EACH_WORKER(worker, engine) if (!worker->idle || worker->urgent || worker->inbox.size) return false;
     return !keeper_has_work(engine);
 }
 

@@ -37,12 +37,16 @@ void engine_end_batch(struct engine *engine) {
     pthread_mutex_unlock(&engine->lock);
 }
 
+void worker_rouse_soon(struct worker *worker) {
+    if (!batch.open) worker_rouse(worker);
+    if (batch.open && ++batch.asks == BATCH_ASKS) rouse_for_inboxes(worker->engine);
+}
+
 void worker_post(struct engine *engine, struct envelope *envelope) {
     envelope->scope = (uint32_t)path_descend(envelope->to, 0);
     struct worker *worker = worker_for(engine, envelope->to, envelope->scope);
     envelope_pack(&worker->inbox, envelope);
-    if (!batch.open) worker_rouse(worker);
-    if (batch.open && ++batch.asks == BATCH_ASKS) rouse_for_inboxes(engine);
+    worker_rouse_soon(worker);
 }
 
 static bool is_far_ahead(const struct core *core) {

@@ -24,6 +24,8 @@ struct exchange {
     char method[32];
     CURLU *url;
     char *host, *port, *scheme;
+    struct buffer given_url; /* The text that `url` was parsed from; empty after a redirect or an error. */
+    bool url_is_new;         /* Until a transfer has taken note. */
     GArray *headers;
     struct buffer body;
     bool has_body, body_is_private;
@@ -41,13 +43,17 @@ struct exchange {
     bool is_passing; /* The error. */
 };
 
+/* One serves for try after try, and keeps its memory and its parsed URL for the next. */
+void exchange_open(struct exchange *exchange, const struct effects *effects);
+void exchange_close(struct exchange *exchange);
+
 /* Takes the errand, and fills in its secrets. Like the rest, it leaves any error in the exchange. */
-void exchange_open(struct exchange *exchange, const struct effects *effects, struct errand *errand);
+void exchange_begin(struct exchange *exchange, struct errand *errand);
 /* After a response: true if it is a redirect, and the request is now the next to make. */
 bool exchange_redirect(struct exchange *exchange);
-/* Answers the errand, and frees all that the exchange holds. */
+/* Answers the errand, and then clears: it frees that, and forgets the try. */
 void exchange_finish(struct exchange *exchange, bool attended);
-void exchange_free(struct exchange *exchange);
+void exchange_clear(struct exchange *exchange);
 
 /* Both are false past the limit on a response's size. */
 bool exchange_add_field(struct exchange *exchange, struct bytes name, struct bytes value);

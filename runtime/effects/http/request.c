@@ -166,10 +166,13 @@ static void free_origin(struct exchange *exchange) {
     curl_free(exchange->host);
     curl_free(exchange->port);
     curl_free(exchange->scheme);
+    exchange->host = exchange->port = exchange->scheme = NULL;
 }
 
 /* Relative to the present URL, if there is one. False if it is none that we can use. */
 static bool go_to(struct exchange *exchange, const char *url, enum error_code code, const char *what) {
+    exchange->given_url.size = 0;
+    exchange->url_is_new = true;
     CURLUcode rc = curl_url_set(exchange->url, CURLUPART_URL, url, CURLU_URLENCODE | CURLU_ALLOW_SPACE);
     if (rc) return !error_set(&exchange->error, code, "%s is wrong: %s", what, curl_url_strerror(rc));
     free_origin(exchange);
@@ -180,35 +183,51 @@ static bool go_to(struct exchange *exchange, const char *url, enum error_code co
     return !error_set(&exchange->error, STEMMA_REFUSED, "%s is neither http nor https", what);
 }
 
+static void forget_url(struct exchange *exchange) {
+    curl_url_set(exchange->url, CURLUPART_URL, NULL, 0);
+    free_origin(exchange);
+    exchange->given_url.size = 0;
+}
+
 /* Joined as text: libcurl would change the case of the escapes, which a signature may cover. */
 static void make_url(struct exchange *exchange, const msgpack_object *request) {
-    struct buffer base = {0}, url = {0}, query = {0};
-    fill(exchange, tree_get(request, "url"), &base);
-    struct bytes given = buffer_bytes(&base);
-    const char *fragment = memchr(given.data, '#', given.size);
-    if (fragment) given.size = (size_t)(fragment - given.data);
+    struct buffer url = {0}, query = {0};
+    fill(exchange, tree_get(request, "url"), &url);
+    bool is_given = url.size;
+    const char *fragment = memchr(buffer_bytes(&url).data, '#', url.size);
+    if (fragment) url.size = (size_t)(fragment - url.data);
     write_pairs(exchange, tree_get(request, "query"), write_parameter, &query);
-    const char *joint = query.size == 0 ? "" : memchr(given.data, '?', given.size) ? "&" : "?";
-    buffer_printf(&url, "%.*s%s%.*s", BYTES_ARGS(given), joint, BYTES_ARGS(buffer_bytes(&query)));
-    if (base.size) go_to(exchange, url.data, STEMMA_BAD_VALUE, "the url");
-    buffer_free(&base);
+    if (query.size) buffer_append(&url, memchr(buffer_bytes(&url).data, '?', url.size) ? "&" : "?", 1);
+    buffer_add(&url, buffer_bytes(&query));
+    buffer_append(&url, "", 1);
+    if (!bytes_equal(buffer_bytes(&url), buffer_bytes(&exchange->given_url))) {
+        forget_url(exchange);
+        if (is_given && go_to(exchange, url.data, STEMMA_BAD_VALUE, "the url"))
+            buffer_add(&exchange->given_url, buffer_bytes(&url));
+    }
     buffer_free(&url);
     buffer_free(&query);
 }
 
-void exchange_open(struct exchange *exchange, const struct effects *effects, struct errand *errand) {
+void exchange_open(struct exchange *exchange, const struct effects *effects) {
     *exchange = (struct exchange){.effects = effects,
-                                  .errand = errand,
                                   .url = memory_checked(curl_url()),
                                   .headers = new_headers(),
                                   .fields = new_headers(),
                                   .secrets = g_ptr_array_new_with_free_func(g_free)};
+}
+
+void exchange_begin(struct exchange *exchange, struct errand *errand) {
+    exchange->errand = errand;
     struct tree tree;
-    if (tree_parse(&tree, errand->envelope.payload, LIMITS_MAX_LEVELS, &exchange->error)) return;
+    if (tree_parse(&tree, errand->envelope.payload, LIMITS_MAX_LEVELS, &exchange->error)) {
+        forget_url(exchange);
+        return;
+    }
     const msgpack_object *request = &tree.root;
     exchange->idempotent = tree_flag(tree_get(request, "idempotent"));
-    snprintf(exchange->method, sizeof exchange->method, "%.*s",
-             BYTES_ARGS(tree_text(tree_get(request, "method"))));
+    struct bytes method = tree_text(tree_get(request, "method"));
+    memcpy(exchange->method, method.data, MIN(method.size, sizeof exchange->method - 1));
     write_pairs(exchange, tree_get(request, "headers"), write_header, NULL);
     make_body(exchange, request);
     add_default(exchange, "Idempotency-Key", errand->envelope.name);
@@ -217,15 +236,31 @@ void exchange_open(struct exchange *exchange, const struct effects *effects, str
     tree_free(&tree);
 }
 
-void exchange_free(struct exchange *exchange) {
+void exchange_clear(struct exchange *exchange) {
     free(exchange->errand);
+    g_ptr_array_set_size(exchange->secrets, 0);
+    buffer_free(&exchange->body);
+    buffer_free(&exchange->content);
+    *exchange = (struct exchange){.effects = exchange->effects,
+                                  .url = exchange->url,
+                                  .host = exchange->host,
+                                  .port = exchange->port,
+                                  .scheme = exchange->scheme,
+                                  .given_url = exchange->given_url,
+                                  .url_is_new = exchange->url_is_new,
+                                  .headers = g_array_set_size(exchange->headers, 0),
+                                  .fields = g_array_set_size(exchange->fields, 0),
+                                  .secrets = exchange->secrets};
+}
+
+void exchange_close(struct exchange *exchange) {
+    exchange_clear(exchange);
     free_origin(exchange);
     curl_url_cleanup(exchange->url);
+    buffer_free(&exchange->given_url);
     g_array_unref(exchange->headers);
     g_array_unref(exchange->fields);
     g_ptr_array_unref(exchange->secrets);
-    buffer_free(&exchange->body);
-    buffer_free(&exchange->content);
 }
 
 static char *origin_of(const struct exchange *exchange) {

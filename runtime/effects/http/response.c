@@ -179,5 +179,5 @@ void exchange_finish(struct exchange *exchange, bool attended) {
     errand_answer(exchange->effects, exchange->errand, &answer, attended);
     buffer_free(&value);
     buffer_free(&trouble);
-    exchange_free(exchange);
+    exchange_clear(exchange);
 }

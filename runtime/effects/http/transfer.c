@@ -2,6 +2,8 @@
 
 #include "effects/http/address.h"
 
+enum { IDLE_SECONDS = 118 /* libcurl's own. */ };
+
 static int judge(const struct exchange *exchange, const struct in6_addr *address, struct error *error) {
     return address_judge(exchange->effects->config, exchange->host,
                          (unsigned)strtoul(exchange->port, NULL, 10), address, error);
@@ -56,6 +58,7 @@ static void add_line(struct transfer *transfer, const char *name, const char *se
     g_free(line);
 }
 
+/* The handle may not have been reset, so this sets anew each option that any request changes. */
 static void set_request(struct transfer *transfer) {
     const struct exchange *exchange = &transfer->exchange;
     CURL *handle = transfer->handle;
@@ -64,6 +67,9 @@ static void set_request(struct transfer *transfer) {
         add_line(transfer, header->name, *header->value ? ": " : ";", header->value);
     }
     bool is_head = strcmp(exchange->method, "HEAD") == 0;
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)-1);
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, NULL);
+    curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
     if (!is_head &&
         (exchange->has_body || exchange->method[0] == 'P')) { /* POST, PUT, PATCH: they need a length. */
         if (!exchange_find(exchange->headers, "content-type")) add_line(transfer, "Content-Type", ":", "");
@@ -72,30 +78,28 @@ static void set_request(struct transfer *transfer) {
         curl_easy_setopt(handle, CURLOPT_POSTFIELDS, buffer_bytes(&exchange->body).data);
     }
     /* A body that stayed compressed would have no `json`, and could hide a secret. */
-    if (exchange_find(exchange->headers, "accept-encoding"))
-        curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "");
+    curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING,
+                     exchange_find(exchange->headers, "accept-encoding") ? "" : NULL);
     curl_easy_setopt(handle, CURLOPT_NOBODY, (long)is_head);
     curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, exchange->method);
-    curl_easy_setopt(handle, CURLOPT_CURLU, exchange->url);
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, transfer->lines);
+    /* A server that closes an idle connection just as it is used again leaves the outcome unknown. */
+    curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, exchange->idempotent ? (long)IDLE_SECONDS : 1L);
+    curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)CLAMP(transfer->left_ms, 1, INT32_MAX));
 }
 
-bool transfer_prepare(struct transfer *transfer) {
+/* For each new URL, so that libcurl remembers nothing of the last, such as its password. */
+static void reset_handle(struct transfer *transfer) {
     struct exchange *exchange = &transfer->exchange;
     CURL *handle = transfer->handle;
-    if (exchange->error.code || judge(exchange, NULL, &exchange->error)) return false;
-    transfer->begun = transfer->has_allowed = transfer->has_head = false;
-    transfer->refusal.code = STEMMA_OK;
     curl_easy_reset(handle);
-    set_request(transfer);
+    exchange->url_is_new = false;
+    curl_easy_setopt(handle, CURLOPT_CURLU, exchange->url);
     const char *authorities = config_find(exchange->effects->config, CONFIG_AUTHORITIES, NO_BYTES);
     if (authorities) curl_easy_setopt(handle, CURLOPT_CAINFO, authorities);
-    /* A server that closes an idle connection just as it is used again leaves the outcome unknown. */
-    if (!exchange->idempotent) curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, 1L);
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(handle, CURLOPT_PROXY, "");
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)CLAMP(transfer->left_ms, 1, INT32_MAX));
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->trouble);
     curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_socket);
@@ -106,6 +110,29 @@ bool transfer_prepare(struct transfer *transfer) {
     curl_easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_content);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, exchange);
+}
+
+struct transfer *transfer_new(const struct effects *effects) {
+    struct transfer *transfer = memory_zeroed(sizeof *transfer);
+    transfer->handle = memory_checked(curl_easy_init());
+    exchange_open(&transfer->exchange, effects);
+    return transfer;
+}
+
+void transfer_free(struct transfer *transfer) {
+    curl_easy_cleanup(transfer->handle);
+    curl_slist_free_all(transfer->lines);
+    exchange_close(&transfer->exchange);
+    free(transfer);
+}
+
+bool transfer_prepare(struct transfer *transfer) {
+    struct exchange *exchange = &transfer->exchange;
+    if (exchange->error.code || judge(exchange, NULL, &exchange->error)) return false;
+    transfer->begun = transfer->has_allowed = transfer->has_head = false;
+    transfer->refusal.code = STEMMA_OK;
+    if (exchange->url_is_new) reset_handle(transfer);
+    set_request(transfer);
     return true;
 }
 

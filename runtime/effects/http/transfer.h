@@ -17,6 +17,8 @@ struct transfer {
     char trouble[CURL_ERROR_SIZE];
 };
 
+struct transfer *transfer_new(const struct effects *effects);
+void transfer_free(struct transfer *transfer);
 /* Sets `handle` up for the exchange's present request. False if that is refused. */
 bool transfer_prepare(struct transfer *transfer);
 /* Notes in the exchange how it went. */
