@@ -107,7 +107,7 @@ void image_write(struct instance *instance, bool whole, struct buffer *out) {
                 (instance->flags & INSTANCE_STORED_FLAGS) | (instance->suspect ? INSTANCE_SUSPECT : 0) |
                     (instance->stale.next ? INSTANCE_STALE : 0),
                 instance->phase, instance->steps, instance->next_id, instance->next_serial,
-                (uint64_t)instance->started_ms, (uint64_t)(instance->now_ms - instance->started_ms),
+                (uint64_t)instance->started_ms, (uint64_t)instance->now_ms - (uint64_t)instance->started_ms,
                 instance->private_size, EXTRA(instance, attempts), (uint64_t)EXTRA(instance, backoff_ms));
     for (size_t at = 0; !whole && at < ledger->dropped.size; at += sizeof(uint64_t)) {
         uint64_t id;
@@ -130,13 +130,14 @@ struct reading {
 };
 
 static void read_head(struct instance *instance, struct record *record) {
-    instance->flags = (instance->flags & ~INSTANCE_STORED_FLAGS) | (uint32_t)record_number(record);
+    uint32_t flags = record_number(record) & (INSTANCE_STORED_FLAGS | INSTANCE_SUSPECT | INSTANCE_STALE);
+    instance->flags = (instance->flags & ~INSTANCE_STORED_FLAGS) | flags;
     instance->phase = (uint8_t)record_number(record);
     instance->steps = record_number(record);
     instance->next_id = record_number(record);
     instance->next_serial = record_number(record);
     instance->started_ms = (int64_t)record_number(record);
-    instance->now_ms = instance->started_ms + (int64_t)record_number(record);
+    instance->now_ms = (int64_t)((uint64_t)instance->started_ms + record_number(record));
     instance->private_size = (uint16_t)record_number(record);
     uint32_t attempts = (uint32_t)record_number(record);
     int64_t backoff_ms = (int64_t)record_number(record);
