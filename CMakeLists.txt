@@ -1,4 +1,4 @@
-# Builds the program, `stemma`, and the Lua module, `lua/stemma/native.so`, from one set of objects.
+# Builds the program `stemma`, the Lua module `lua/stemma/native.so` and `libstemma.so` from one set of objects.
 cmake_minimum_required(VERSION 3.18)
 project(stemma VERSION 0.1.0 LANGUAGES C)
 
@@ -61,7 +61,7 @@ find_library(LUA_ARCHIVE NAMES liblua5.4.a liblua54.a liblua.a HINTS ${LUA_LIBRA
 file(GLOB_RECURSE COMMON_SOURCES CONFIGURE_DEPENDS runtime/*.c bindings/behaviour/*.c bindings/host/*.c)
 file(GLOB_RECURSE CLI_SOURCES CONFIGURE_DEPENDS bindings/cli/*.c)
 file(GLOB_RECURSE EMBEDDED_FILES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-  bindings/host/lua/* bindings/behaviour/lua/* runtime/api/portal/*)
+  bindings/host/lua/* bindings/behaviour/lua/* runtime/api/portal/* bindings/host/types/* bindings/cli/template/*)
 file(GLOB_RECURSE HOST_LUA_FILES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/bindings/host/lua
   bindings/host/lua/*)
 
@@ -100,6 +100,13 @@ target_link_libraries(native PRIVATE common)
 target_link_options(native PRIVATE LINKER:-z,nodelete)
 set_target_properties(native PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY lua/stemma)
 add_dependencies(native host_lua)
+
+add_library(library SHARED)
+target_link_libraries(library PRIVATE common ${LUA_LINK_LIBRARIES})
+target_link_options(library PRIVATE LINKER:-z,nodelete LINKER:--version-script=${PROJECT_SOURCE_DIR}/scripts/install/libstemma.map)
+set_target_properties(library PROPERTIES OUTPUT_NAME stemma VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+include(scripts/install/install.cmake)
 
 if(STEMMA_SANITIZE MATCHES address OR CMAKE_C_CLANG_TIDY)
   add_subdirectory(spec/fuzz)

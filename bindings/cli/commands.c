@@ -6,6 +6,7 @@
 #include "cli/check.h"
 #include "cli/completion.h"
 #include "cli/manual.h"
+#include "cli/new.h"
 #include "cli/operate.h"
 #include "cli/output.h"
 #include "cli/repl.h"
@@ -17,6 +18,7 @@ static const struct {
     int (*main)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {&new_command, new_main, "Make a project, with a process and its spec."},
     {&run_command, run_main, "Run a program to its end, and print its result."},
     {&serve_command, serve_main, "Serve every operation over HTTP."},
     {&check_command, check_main, "Check a program without running it."},

@@ -2,10 +2,10 @@
 #ifndef STEMMA_HOST_ENDPOINT_H
 #define STEMMA_HOST_ENDPOINT_H
 
-#include "api/operation.h"
+#include "api/key.h"
 
 /* An argument that every operation which changes something takes beside its own. */
-#define ENDPOINT_KEY "idempotency_key"
+#define ENDPOINT_KEY KEY_ARGUMENT
 
 struct endpoint {
     /* Like operation_perform. */

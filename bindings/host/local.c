@@ -77,17 +77,8 @@ int local_restart(struct local *local, const msgpack_object *options, struct err
 static bool perform(struct endpoint *endpoint, const struct operation *operation, struct bytes arguments,
                     struct buffer *out) {
     struct local *local = CONTAINER_OF(endpoint, struct local, endpoint);
-    struct tree given = answer_parse(operation->method == HTTP_POST ? arguments : NO_BYTES);
-    struct caller caller = {.local = true, .sole = true, .key = answer_text(&given.root, ENDPOINT_KEY)};
-    struct buffer own = {0};
-    if (caller.key.size) {
-        buffer_add(&own, arguments);
-        answer_set(&own, ENDPOINT_KEY, NULL);
-    }
     bool ok =
-        operation_perform(local->node, operation, &caller, own.size ? buffer_bytes(&own) : arguments, out);
-    buffer_free(&own);
-    tree_free(&given);
+        key_perform(local->node, operation, (struct caller){.local = true, .sole = true}, arguments, out);
     struct error later; /* The answer stands, and the next operation meets this error itself. */
     settle(local, &later);
     return ok;

@@ -102,3 +102,18 @@ bool key_run_once(struct node *node, const struct operation *operation, struct a
     pthread_mutex_unlock(lock);
     return ok;
 }
+
+bool key_perform(struct node *node, const struct operation *operation, struct caller caller,
+                 struct bytes arguments, struct buffer *out) {
+    struct tree given = answer_parse(operation->method == HTTP_POST ? arguments : NO_BYTES);
+    struct buffer rest = {0};
+    caller.key = answer_text(&given.root, KEY_ARGUMENT);
+    tree_free(&given);
+    if (caller.key.size) {
+        buffer_add(&rest, arguments);
+        answer_set(&rest, KEY_ARGUMENT, NULL);
+    }
+    bool ok = operation_perform(node, operation, &caller, rest.size ? buffer_bytes(&rest) : arguments, out);
+    buffer_free(&rest);
+    return ok;
+}

@@ -16,4 +16,10 @@ void key_attach(struct ask *ask, struct arguments *arguments, const struct opera
 bool key_run_once(struct node *node, const struct operation *operation, struct arguments *arguments,
                   struct buffer *out);
 
+/* Off HTTP, a key comes among the arguments, under this name. */
+#define KEY_ARGUMENT "idempotency_key"
+/* operation_perform, for arguments that may hold one. */
+bool key_perform(struct node *node, const struct operation *operation, struct caller caller,
+                 struct bytes arguments, struct buffer *out);
+
 #endif

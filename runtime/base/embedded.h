@@ -1,5 +1,4 @@
-/* Files that the build compiles in: all under bindings/host/lua, bindings/behaviour/lua and
- * runtime/api/portal. */
+/* Files that the build compiles in: EMBEDDED_FILES in CMakeLists.txt. */
 #ifndef STEMMA_BASE_EMBEDDED_H
 #define STEMMA_BASE_EMBEDDED_H
 
