@@ -53,7 +53,7 @@ find_package(Threads REQUIRED)
 pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpackc msgpack)
 pkg_search_module(LUA REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  glib-2.0 jansson libcrypto libcurl libmicrohttpd libpq libuv libxxhash sqlite3)
+  glib-2.0 gnutls jansson libcrypto libcurl libmicrohttpd libpq libuv libxxhash sqlite3)
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 # Static, because every step calls Lua's API many times, and a shared library taxes each call.
 find_library(LUA_ARCHIVE NAMES liblua5.4.a liblua54.a liblua.a HINTS ${LUA_LIBRARY_DIRS} REQUIRED)

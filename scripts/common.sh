@@ -36,7 +36,7 @@ configure() {
   shift
   need gcc libc6-dev cmake ninja-build pkg-config tzdata liblua5.4-dev libedit-dev libglib2.0-dev \
     libjansson-dev libmicrohttpd-dev libmimalloc-dev libmsgpack-dev libsqlite3-dev libssl-dev libuv1-dev \
-    libxxhash-dev libcurl4-openssl-dev libpq-dev
+    libxxhash-dev libcurl4-openssl-dev libpq-dev libgnutls28-dev
   output=$(cmake -S "$root" -B "$folder" -G Ninja "$@" 2>&1) || die "CMake failed:"$'\n'"$output"
 }
 

@@ -209,7 +209,7 @@ describe("docs/operations.md", function()
     for name in program.run({ "--help" }).out:match("On a running server:(.*)"):gmatch("\n  (%l+) ") do
       local row = assert(page:match("\n| `" .. name .. "[ `][^\n]*"), name):lower()
       for option in program.run({ name, "--help" }).out:gmatch("\n  %-%-([%l-]+)") do
-        local is_general = (" all once idempotency-key json url data "):find(" " .. option .. " ", 1, true)
+        local is_general = (" all once idempotency-key json url ca-file data "):find(" " .. option .. " ", 1, true)
         assert(is_general or row:find((option:gsub("-", "_"))), name .. " --" .. option)
       end
     end

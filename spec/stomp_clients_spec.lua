@@ -1,4 +1,6 @@
 -- Debian's python3-stomp and npm's stompit play the same scenes, and print what they saw.
+local authority = require "spec.support.authority"
+local client = require "stemma.client"
 local shell = require "spec.support.shell"
 local stemma = require "stemma"
 local stomp = require "spec.support.stomp"
@@ -18,16 +20,18 @@ local SCENES = {
 for name, words in pairs {
   ["python3-stomp, with STOMP 1.1"] = { stomp.PYTHON, "spec/fixtures/stomp_client.py", "1.1" },
   ["python3-stomp, with STOMP 1.2"] = { stomp.PYTHON, "spec/fixtures/stomp_client.py", "1.2" },
+  ["python3-stomp, over TLS"] = { stomp.PYTHON, "spec/fixtures/stomp_client.py", "1.2", tls = true },
   ["stompit"] = { "node", "spec/fixtures/stomp_client.js" },
 } do
   describe(name, function()
     local seen
     lazy_setup(function()
-      local broker <close> = stomp.serve()
-      broker:client():start("/queue:nack", { backoff = "10ms" })
-      for _, queue in ipairs { "client-individual", "tx" } do
-        broker:client():start("/queue:" .. queue, { prefetch = 9 })
-      end
+      local ca <close> = words.tls and authority.new()
+      local broker <close> = stomp.serve { config = ca and authority.setting(ca:issue("broker")) }
+      local admin <close> = client.connect(broker.url, broker.token, { ca_file = ca and ca.file })
+      admin:start("/queue:nack", { backoff = "10ms" })
+      for _, queue in ipairs { "client-individual", "tx" } do admin:start("/queue:" .. queue, { prefetch = 9 }) end
+      if ca then table.insert(words, 1, "CA_FILE=" .. ca.file) end
       local address = stomp.address(broker)
       local done = shell.run { "env", "ADDRESS=" .. address, "TOKEN=" .. broker.token, table.unpack(words) }
       assert.are.equal(0, done.status, done.err)

@@ -116,6 +116,7 @@ static void list_flags(struct flag *flag, const struct operation *operation) {
             (struct flag){ENDPOINT_KEY, "KEY", "Make it safe to repeat: with this key it happens once."};
     *flag++ = (struct flag){"json", NULL, "Print JSON."};
     *flag++ = (struct flag)FLAG_URL;
+    *flag++ = (struct flag)FLAG_CA_FILE;
     *flag = (struct flag)FLAG_TOKEN_FOLDER;
 }
 

@@ -9,15 +9,18 @@
 /* The options that say where the server is. */
 /* clang-format off */
 #define FLAG_URL {"url", "URL", "The server; by default STEMMA_URL, or else " REMOTE_URL "."}
+#define FLAG_CA_FILE {"ca-file", "FILE", "For https, also trust the authorities in this file; by default STEMMA_CA_FILE."}
 #define FLAG_TOKEN_FOLDER FLAG_DATA("Where its token is, if STEMMA_TOKEN is not set; by default ./" REMOTE_DATA ".")
 /* clang-format on */
 static inline struct remote_address manual_address(const struct command_line *line) {
-    return (struct remote_address){.url = options_value(line, "url"), .data = options_value(line, "data")};
+    return (struct remote_address){.url = options_value(line, "url"),
+                                   .ca_file = options_value(line, "ca-file"),
+                                   .data = options_value(line, "data")};
 }
 
 struct manual {
     struct command command;
-    struct flag flags[OPERATION_MAX_PARAMETERS + 8];
+    struct flag flags[OPERATION_MAX_PARAMETERS + 9];
     struct buffer operands, help, example;
 };
 

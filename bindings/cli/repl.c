@@ -23,6 +23,7 @@ const struct command repl_command = {
     .flags =
         (const struct flag[]){
             FLAG_URL,
+            FLAG_CA_FILE,
             FLAG_DATA("With PATH, keep the store here; without, the server's token is here."),
             {"virtual-time", NULL, "Move the clock only in `advance`, and to answer a wait."},
             FLAG_CONFIG,
@@ -56,8 +57,9 @@ static int refuse(const struct error *error, int status) {
 static int open_node(struct repl *repl, const struct command_line *line) {
     struct settings settings = SETTINGS_DEFAULT;
     struct error error;
-    if (options_value(line, "url"))
-        return refuse(&(struct error){STEMMA_BAD_VALUE, "give either PATH or --url"}, EXIT_USAGE);
+    if (options_value(line, "url") || options_value(line, "ca-file"))
+        return refuse(&(struct error){STEMMA_BAD_VALUE, "give either PATH or --url and its --ca-file"},
+                      EXIT_USAGE);
     if (serve_config_read_node(&settings, line, &error)) return refuse(&error, EXIT_USAGE);
     struct kit *kit = kit_push(repl->prompt.L);
     if (kit_open(kit, &settings, (struct listener){hear, NULL}, &error)) return refuse(&error, EXIT_FAILURE);
@@ -76,7 +78,7 @@ static int open_client(struct repl *repl, const struct command_line *line) {
     struct error error;
     for (size_t i = 0; i < line->given_count; i++) {
         const char *name = line->given[i].flag->name;
-        if (strcmp(name, "url") == 0 || strcmp(name, "data") == 0) continue;
+        if (strcmp(name, "url") == 0 || strcmp(name, "ca-file") == 0 || strcmp(name, "data") == 0) continue;
         error_set(&error, STEMMA_BAD_VALUE, "--%s is for a node of the REPL's own: give PATH too", name);
         return refuse(&error, EXIT_USAGE);
     }

@@ -24,7 +24,7 @@ const struct command serve_command = {
             FLAG_DATA("Keep the store in this folder; by default ./stemma-data."),
             {"listen", "HOST:PORT", "Listen here; by default on 127.0.0.1:7420."},
             {"stomp", "HOST:PORT", "Serve queues and topics over STOMP too, with a token as the passcode."},
-            {"plaintext", NULL, "Allow an address beyond loopback, although nothing is encrypted."},
+            {"plaintext", NULL, "Allow an address beyond loopback, although the config has no `tls`."},
             FLAG_CONFIG,
             FLAG_DATABASE,
             {"watch", NULL, "Deploy PATH again whenever it is saved."},
@@ -45,11 +45,12 @@ struct serve {
     struct serve_config config;
     struct node *node;
     struct addrinfo *address, *stomp_address;
+    struct identity *identity; /* NULL without TLS. */
     struct server *server;
     struct stomp *stomp;
     struct serve_watch watch;
     uv_loop_t loop;
-    uv_signal_t signals[COUNT_OF(stop_signals)];
+    uv_signal_t signals[COUNT_OF(stop_signals)], hang_up;
     uv_timer_t store_check;
 };
 
@@ -58,6 +59,7 @@ static void stop(struct serve *serve) {
     if (uv_is_closing((uv_handle_t *)&serve->store_check)) return;
     uv_close((uv_handle_t *)&serve->store_check, NULL);
     for (size_t i = 0; i < COUNT_OF(serve->signals); i++) uv_close((uv_handle_t *)&serve->signals[i], NULL);
+    if (serve->identity) uv_close((uv_handle_t *)&serve->hang_up, NULL);
     serve_log_say(&serve->config.log, LOG_INFO, "stopping", NO_BYTES);
     server_stop(serve->server);
     if (serve->stomp) stomp_stop(serve->stomp);
@@ -67,6 +69,21 @@ static void stop(struct serve *serve) {
 static void on_signal(uv_signal_t *handle, int number) {
     (void)number;
     stop(handle->loop->data);
+}
+
+/* Files that are wrong, or half written, change nothing. */
+static void on_hang_up(uv_signal_t *handle, int number) {
+    (void)number;
+    struct serve *serve = handle->loop->data;
+    struct identity *old = serve->identity;
+    const struct serve_log *log = &serve->config.log;
+    struct error error;
+    if (identity_load(&serve->config.tls, &serve->identity, &error)) {
+        serve_log_say_with(log, LOG_ERROR, "kept the old certificate", "cause", error.message);
+        return;
+    }
+    identity_release(old);
+    serve_log_say_with(log, LOG_INFO, "reloaded the certificate", "expires", serve->identity->expires);
 }
 
 static void on_store_check(uv_timer_t *timer) {
@@ -87,8 +104,9 @@ static void fit_connections(size_t *connections, size_t servers) {
 static void announce(const struct serve *serve, const struct listening *listening,
                      const struct listening *stomp) {
     struct buffer url = {0}, fields = {0};
-    buffer_printf(&url, "http://%s", listening->address);
-    pack_map(&fields, serve->stomp ? 4 : 3);
+    buffer_printf(&url, "%s://%s", serve->identity ? "https" : "http", listening->address);
+    pack_map(&fields, 3U + (serve->stomp != NULL) + (serve->identity != NULL));
+    if (serve->identity) answer_put_text(&fields, "certificate_expires", bytes_of(serve->identity->expires));
     if (serve->stomp) answer_put_text(&fields, "stomp", bytes_of(stomp->address));
     answer_put_text(&fields, "url", buffer_bytes(&url));
     answer_put_text(&fields, "data", bytes_of(serve->config.settings.data));
@@ -130,6 +148,10 @@ static int run_loop(struct serve *serve) {
         uv_signal_init(&serve->loop, &serve->signals[i]);
         uv_signal_start(&serve->signals[i], on_signal, stop_signals[i]);
     }
+    if (serve->identity) {
+        uv_signal_init(&serve->loop, &serve->hang_up);
+        uv_signal_start(&serve->hang_up, on_hang_up, SIGHUP);
+    }
     uv_timer_init(&serve->loop, &serve->store_check);
     uv_timer_start(&serve->store_check, on_store_check, STORE_CHECK_MS, STORE_CHECK_MS);
     if (serve->config.watch) serve_watch_start(&serve->watch, &serve->loop);
@@ -164,14 +186,26 @@ static int run_node(struct serve *serve, const char *path) {
 }
 
 static int resolve(struct serve *serve, struct error *error) {
-    const struct serve_config *config = &serve->config;
-    if (listen_resolve(config->listen, config->plaintext, &serve->address, error))
+    struct serve_config *config = &serve->config;
+    if (*config->tls.key && identity_load(&config->tls, &serve->identity, error))
+        return error_prefix(error, "tls");
+    if (serve->identity) config->http.tls = &serve->identity;
+    bool anywhere = serve->identity || config->plaintext;
+    if (listen_resolve(config->listen, anywhere, &serve->address, error))
         return error_prefix(error, "listen");
-    if (!*config->stomp ||
-        listen_resolve(config->stomp, config->plaintext, &serve->stomp_address, error) == 0)
-        return 0;
-    freeaddrinfo(serve->address);
-    return error_prefix(error, "stomp");
+    if (*config->stomp && listen_resolve(config->stomp, anywhere, &serve->stomp_address, error))
+        return error_prefix(error, "stomp");
+    return 0;
+}
+
+static int run_resolved(struct serve *serve, const char *path) {
+    fit_connections(&serve->config.http.connections, serve->stomp_address ? 2 : 1);
+    setenv("UV_THREADPOOL_SIZE", "16", 0); /* With libuv's four, a few upgrades would hold up every list. */
+    if (uv_loop_init(&serve->loop)) memory_exhausted();
+    serve->loop.data = serve;
+    int status = run_node(serve, path);
+    uv_loop_close(&serve->loop);
+    return status;
 }
 
 int serve_main(int argc, char **argv) {
@@ -180,14 +214,10 @@ int serve_main(int argc, char **argv) {
     if (status != OPTIONS_GO_ON) return status;
     struct serve serve = {0};
     struct error error;
-    if (serve_config_read(&serve.config, &line, &error) || resolve(&serve, &error)) return fail(&error);
-    fit_connections(&serve.config.http.connections, serve.stomp_address ? 2 : 1);
-    setenv("UV_THREADPOOL_SIZE", "16", 0); /* With libuv's four, a few upgrades would hold up every list. */
-    if (uv_loop_init(&serve.loop)) memory_exhausted();
-    serve.loop.data = &serve;
-    status = run_node(&serve, line.operands[0]);
-    uv_loop_close(&serve.loop);
-    freeaddrinfo(serve.address);
+    bool is_ready = !serve_config_read(&serve.config, &line, &error) && !resolve(&serve, &error);
+    status = is_ready ? run_resolved(&serve, line.operands[0]) : fail(&error);
+    identity_release(serve.identity);
+    if (serve.address) freeaddrinfo(serve.address);
     if (serve.stomp_address) freeaddrinfo(serve.stomp_address);
     return status;
 }

@@ -8,12 +8,16 @@
 #include "cli/serve_file.h"
 #include "host/remote.h"
 
-static int set_address(char *address, const msgpack_object *value, struct error *error) {
+static int set_text(char *to, size_t room, const msgpack_object *value, const char *expected,
+                    struct error *error) {
     struct bytes text = tree_text(value);
-    if (text.size == 0 || text.size >= SERVE_ADDRESS_BYTES)
-        return check_refuse(value, "\"HOST:PORT\"", error);
-    snprintf(address, SERVE_ADDRESS_BYTES, "%.*s", BYTES_ARGS(text));
+    if (text.size == 0 || text.size >= room) return check_refuse(value, expected, error);
+    snprintf(to, room, "%.*s", BYTES_ARGS(text));
     return 0;
+}
+
+static int set_address(char *address, const msgpack_object *value, struct error *error) {
+    return set_text(address, SERVE_ADDRESS_BYTES, value, "\"HOST:PORT\"", error);
 }
 
 static int set_listen(struct serve_config *config, const msgpack_object *value, struct error *error) {
@@ -22,6 +26,20 @@ static int set_listen(struct serve_config *config, const msgpack_object *value, 
 
 static int set_stomp(struct serve_config *config, const msgpack_object *value, struct error *error) {
     return set_address(config->stomp, value, error);
+}
+
+static int set_tls(struct serve_config *config, const msgpack_object *value, struct error *error) {
+    static const char *const names[] = {"certificate", "key"};
+    char *const files[] = {config->tls.certificate, config->tls.key};
+    for (uint32_t i = 0; value->type == MSGPACK_OBJECT_MAP && i < value->via.map.size; i++) {
+        const msgpack_object_kv *pair = &value->via.map.ptr[i];
+        size_t index;
+        if (CHECK_CHOICE(&pair->key, "setting", names, &index, error)) return (int)error->code;
+        if (set_text(files[index], PATH_MAX, &pair->val, "the name of a file", error))
+            return error_prefix(error, "%s", names[index]);
+    }
+    if (*files[0] && *files[1]) return 0;
+    return error_set(error, STEMMA_BAD_VALUE, "expected { certificate = FILE, key = FILE }");
 }
 
 static int set_plaintext(struct serve_config *config, const msgpack_object *value, struct error *error) {
@@ -86,6 +104,7 @@ static const struct setter {
     {"database_connections", NULL},
     {"listen", set_listen},
     {"stomp", set_stomp},
+    {"tls", set_tls},
     {"plaintext", set_plaintext},
     {"watch", set_watch},
     {"log_level", set_log_level},

@@ -3,6 +3,7 @@
 #define STEMMA_CLI_SERVE_CONFIG_H
 
 #include "api/http/server.h"
+#include "api/tls/identity.h"
 #include "cli/options.h"
 #include "cli/serve_log.h"
 
@@ -13,6 +14,7 @@ struct serve_config {
     struct server_options http;
     struct serve_log log;
     char listen[SERVE_ADDRESS_BYTES], stomp[SERVE_ADDRESS_BYTES]; /* The second is empty for none. */
+    struct identity_files tls;                                    /* Empty for none. */
     bool plaintext, watch;
 };
 

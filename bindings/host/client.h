@@ -14,6 +14,6 @@ struct client {
 struct client *client_push(lua_State *L);
 int client_open(struct client *client, const struct remote_address *address, struct error *error);
 
-int client_connect(lua_State *L); /* stemma.client.connect(url, token) */
+int client_connect(lua_State *L); /* stemma.client.connect(url, token, options) */
 
 #endif

@@ -3,6 +3,8 @@
 #include <glib.h>
 
 #include "api/answer.h"
+#include "base/quote.h"
+#include "effects/http/trust.h"
 #include "host/request.h"
 
 enum { CONNECT_SECONDS = 10, MOST_ANSWER_BYTES = 1 << 30 };
@@ -69,6 +71,7 @@ static CURLcode transfer(struct exchange *exchange, const struct operation *oper
     }
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* The token goes to the server alone. */
+    trust_apply(curl, remote->ca_file);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE,
@@ -98,6 +101,16 @@ static int explain_loss(const struct exchange *exchange, const struct operation 
     if (!exchange->sent && code == CURLE_COULDNT_CONNECT)
         return error_set(error, STEMMA_UNAVAILABLE,
                          "no server answers at %s; start one with `stemma serve`, or set STEMMA_URL", url);
+    if (code == CURLE_SSL_CACERT_BADFILE && exchange->remote->ca_file)
+        return error_set(error, STEMMA_BAD_VALUE,
+                         "cannot read certificates in the PEM format from the CA file %s",
+                         quote_text(bytes_of(exchange->remote->ca_file)).text);
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return error_set(error, STEMMA_UNAVAILABLE,
+                         "cannot trust %s: %s; a private authority is named by STEMMA_CA_FILE", url, cause);
+    if (code == CURLE_SSL_CONNECT_ERROR)
+        return error_set(error, STEMMA_UNAVAILABLE, "cannot reach %s, which may not have TLS: %s", url,
+                         cause);
     if (!exchange->sent) return error_set(error, STEMMA_UNAVAILABLE, "cannot reach %s: %s", url, cause);
     if (operation->method == HTTP_GET)
         return error_set(error, STEMMA_UNAVAILABLE, "lost the connection to %s", url);
@@ -114,6 +127,9 @@ static int read_answer(const struct exchange *exchange, bool *ok, struct buffer 
     curl_easy_getinfo(remote->curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(remote->curl, CURLINFO_CONTENT_TYPE, &type);
     if (status == 401 && !remote->token) return (int)(*error = remote->no_token).code;
+    if (status == 426)
+        return error_set(error, STEMMA_UNAVAILABLE, "%s takes only TLS: begin the URL with https://",
+                         remote->url);
     if (status == 414)
         return error_set(error, STEMMA_LIMIT, "the arguments are too long for the server's URLs");
     struct tree tree;
@@ -153,6 +169,7 @@ static void close_remote(struct endpoint *endpoint) {
     curl_easy_cleanup(remote->curl);
     g_free(remote->url);
     g_free(remote->token);
+    g_free(remote->ca_file);
 }
 
 static const char *given_or_set(const char *given, const char *variable) {
@@ -177,6 +194,7 @@ int remote_open(struct remote *remote, const struct remote_address *address, str
     const char *token = given_or_set(address->token, "STEMMA_TOKEN");
     *remote = (struct remote){.endpoint = {.perform = perform, .close = close_remote},
                               .curl = memory_checked(curl_easy_init()),
+                              .ca_file = g_strdup(given_or_set(address->ca_file, "STEMMA_CA_FILE")),
                               .url = g_strdup(url ? url : REMOTE_URL)};
     if (g_str_has_suffix(remote->url, "/")) remote->url[strlen(remote->url) - 1] = '\0';
     remote->token = token ? g_strdup(token) : read_token(address->data, &remote->no_token);

@@ -11,16 +11,17 @@
 #define REMOTE_URL "http://127.0.0.1:7420"
 #define REMOTE_DATA "stemma-data"
 
-/* What is NULL comes from STEMMA_URL and STEMMA_TOKEN, or else from the defaults. */
+/* What is NULL comes from STEMMA_URL, STEMMA_TOKEN and STEMMA_CA_FILE, or else from the defaults. */
 struct remote_address {
     const char *url, *token;
-    const char *data; /* The server's folder, which has the token. */
+    const char *ca_file; /* More authorities to trust, for https. */
+    const char *data;    /* The server's folder, which has the token. */
 };
 
 struct remote {
     struct endpoint endpoint;
     CURL *curl;
-    char *url, *token;
+    char *url, *token, *ca_file;
     struct error no_token; /* Why there is none. */
     /* If set, it is called at least once a second during a request, and gives it up by returning false. */
     bool (*keep_waiting)(void *context);

@@ -68,6 +68,7 @@ static struct connection *admit(struct server *server, struct MHD_Connection *ha
     connection->handle = handle;
     connection->socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     server->connection_count++;
+    if (server->options.tls) handshake_begin(connection);
     connection_enter(connection, STAGE_IDLE);
     return connection;
 }
@@ -76,6 +77,7 @@ static void release(struct connection *connection) {
     connection_enter(connection, STAGE_IDLE);
     move_to(connection, NULL);
     connection->server->connection_count -= !connection->dropped;
+    identity_release(connection->identity);
     buffer_free(&connection->route.arguments);
     buffer_free(&connection->body);
     buffer_free(&connection->answer);

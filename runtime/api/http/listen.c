@@ -32,10 +32,10 @@ int listen_resolve(const char *text, bool beyond_loopback, struct addrinfo **add
     g_free(host);
     if (rc) return error_set(error, STEMMA_BAD_VALUE, "cannot resolve %s: %s", shown.text, gai_strerror(rc));
     if (beyond_loopback || is_loopback((*address)->ai_addr)) return 0;
-    freeaddrinfo(*address);
+    freeaddrinfo(g_steal_pointer(address));
     return error_set(error, STEMMA_BAD_VALUE,
-                     "%s is beyond loopback, where tokens would travel unencrypted; to allow that, give "
-                     "--plaintext",
+                     "%s is beyond loopback, where tokens would travel unencrypted; set `tls` in the "
+                     "config, or give --plaintext",
                      shown.text);
 }
 

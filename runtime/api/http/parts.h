@@ -4,11 +4,13 @@
 #ifndef STEMMA_API_HTTP_PARTS_H
 #define STEMMA_API_HTTP_PARTS_H
 
+#include <gnutls/abstract.h>
 #include <microhttpd.h>
 
 #include "api/http/page.h"
 #include "api/http/route.h"
 #include "api/http/server.h"
+#include "api/tls/identity.h"
 #include "base/ring.h"
 
 enum {
@@ -17,6 +19,7 @@ enum {
 };
 
 enum stage { STAGE_IDLE, STAGE_READING, STAGE_WORKING, STAGE_SENDING };
+enum handshake { HANDSHAKE_AWAITED, HANDSHAKE_BEGUN, HANDSHAKE_OVER };
 
 /* Its text points into libmicrohttpd's memory, which lasts until the request is over. */
 struct request {
@@ -41,6 +44,8 @@ struct connection {
     struct server *server;
     struct MHD_Connection *handle;
     int socket;
+    struct identity *identity; /* With TLS, as is the next. */
+    enum handshake handshake;
     enum stage stage;
     bool known, dropped; /* It has shown a token; it is being closed. */
     uint64_t deadline_ms;
@@ -71,7 +76,7 @@ struct server {
     struct link *strangers, *resting, *working;
     size_t connection_count, working_count, active_count;
     size_t held_bytes, most_held_bytes;
-    struct link *lingering, *heavy;
+    struct link *lingering, *heavy, *paused;
     size_t lingering_count;
     uint64_t stop_ms; /* When requests under way are withdrawn; 0 until a stop. */
 
@@ -88,6 +93,13 @@ void connection_credit(struct connection *connection, size_t bytes);
 bool connection_may_wait(const struct server *server);
 /* Drops those past their deadline, and withdraws the requests of those that have gone, or with `all`, all. */
 void connection_sweep(struct server *server, bool all);
+
+/* handshake.c, for a server with TLS. */
+void handshake_begin(struct connection *connection);
+/* Wakes those that wait for their clients, and which now fail. */
+void handshake_stop(struct server *server);
+/* The daemon does not start without, although each connection is given its certificate. */
+gnutls_certificate_retrieve_function2 handshake_no_certificate;
 
 /* Reads and discards for a while what a client still sends to a connection that is closing. */
 void linger_begin(struct server *server, int socket);

@@ -71,9 +71,13 @@ static size_t keep_escapes(void *context, struct MHD_Connection *handle, char *t
 
 static struct MHD_Daemon *start_daemon(struct server *server, int socket) {
     const struct server_options *options = &server->options;
+    struct MHD_OptionItem tls[] = {
+        {options->tls ? MHD_OPTION_HTTPS_CERT_CALLBACK : MHD_OPTION_END, 0, (void *)handshake_no_certificate},
+        {MHD_OPTION_END, 0, NULL}};
     /* clang-format off */
     return MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO, 0, NULL, NULL, request_handle, server,
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO | (options->tls ? MHD_USE_TLS : 0),
+        0, NULL, NULL, request_handle, server,
         MHD_OPTION_LISTEN_SOCKET, socket,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(options->connections + SPARE_CONNECTIONS),
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEAD_BYTES,
@@ -82,6 +86,7 @@ static struct MHD_Daemon *start_daemon(struct server *server, int socket) {
         MHD_OPTION_NOTIFY_COMPLETED, request_end, server,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_ARRAY, tls,
         MHD_OPTION_END);
     /* clang-format on */
 }
@@ -117,6 +122,7 @@ int server_open(uv_loop_t *loop, struct node *node, int socket, const struct ser
 void server_stop(struct server *server) {
     if (server->stop_ms) return;
     server->stop_ms = uv_now(server->loop) + (uint64_t)server->options.stop_timeout_ms;
+    handshake_stop(server);
     close(MHD_quiesce_daemon(server->daemon));
     uv_timer_start(&server->timer, on_sweep, STOPPING_SWEEP_MS, STOPPING_SWEEP_MS);
 }

@@ -7,10 +7,12 @@
 
 #include "api/node.h"
 
+struct identity;
 struct server;
 
 struct server_options {
-    struct bytes token; /* It has every right. Borrowed for the server's life. */
+    struct bytes token;          /* It has every right. Borrowed for the server's life. */
+    struct identity *const *tls; /* Where the present one is, for each new connection. NULL for no TLS. */
     size_t connections;
     int64_t client_timeout_ms; /* For a first request to begin, and for a body or an answer to move on. */
     int64_t idle_timeout_ms;   /* For the next request. */

@@ -9,6 +9,7 @@
 #include "api/grant.h"
 #include "api/stomp/frame.h"
 #include "api/stomp/server.h"
+#include "api/tls/channel.h"
 #include "base/ring.h"
 #include "broker/request.h"
 
@@ -55,6 +56,7 @@ struct session {
     struct link link, **ring, due;
 
     uv_tcp_t tcp;
+    struct channel *channel; /* NULL without TLS. Only `sending` holds its records. */
     uv_timer_t timer;
     uv_write_t write;
     uv_shutdown_t shutdown;

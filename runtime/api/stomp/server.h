@@ -6,8 +6,8 @@
 
 struct stomp;
 
-/* Takes `socket`, which is listening. Of the options it uses the token, the number of connections, the
- * client timeout and the stop timeout. */
+/* Takes `socket`, which is listening. Of the options it uses the token, TLS, the number of connections,
+ * the client timeout and the stop timeout. */
 struct stomp *stomp_open(uv_loop_t *loop, struct node *node, int socket,
                          const struct server_options *options);
 /* Ends every connection with an ERROR, after the receipts that come within the stop timeout. Then it leaves

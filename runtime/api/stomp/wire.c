@@ -24,6 +24,7 @@ static void on_closed(uv_handle_t *handle) {
     buffer_free(&session->in);
     buffer_free(&session->out);
     buffer_free(&session->sending);
+    channel_free(session->channel);
     session->phase = PHASE_CLOSED;
     stomp_release(session);
 }
@@ -98,18 +99,30 @@ static void pace_reading(struct session *session) {
         uv_read_start(stream_of(session), lend_room, on_read);
 }
 
+/* False once no more will come. */
+static bool take_in(struct session *session, struct bytes bytes) {
+    if (!session->channel) {
+        buffer_add(&session->in, bytes);
+        return true;
+    }
+    enum channel_state state = channel_receive(session->channel, bytes, &session->in);
+    if (state == CHANNEL_PLAIN)
+        session_end(session, &(struct error){STEMMA_REFUSED, "this port takes only TLS"});
+    return state != CHANNEL_ENDED;
+}
+
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room) {
     struct session *session = stream->data;
     session->read_ms = uv_now(session->stomp->loop);
     stomp_schedule(session);
-    if (size < 0) {
+    bool listens = size >= 0 && session->phase <= PHASE_OPEN;
+    if (size < 0 || (listens && !take_in(session, (struct bytes){room->base, (size_t)size}))) {
         session->drained = true;
         uv_read_stop(stream);
-    } else if (session->phase <= PHASE_OPEN) {
-        buffer_append(&session->in, room->base, (size_t)size);
-        run_frames(session);
-        pace_reading(session);
     }
+    if (!listens) return;
+    run_frames(session);
+    pace_reading(session);
 }
 
 static void each_subscription(struct session *session, void (*visit)(struct subscription *)) {
@@ -134,7 +147,9 @@ static void on_written(uv_write_t *write, int status) {
 
 static void flush(struct session *session) {
     if (session->deaf) session->out.size = session->receipt_bytes = 0;
-    if (session->out.size == 0 || session->sending.size) return;
+    if (session->deaf || session->sending.size) return;
+    if (session->channel) channel_seal(session->channel, &session->out, session->phase >= PHASE_SILENT);
+    if (session->out.size == 0) return;
     struct buffer spare = session->sending;
     session->sending = session->out;
     session->out = spare;
@@ -222,6 +237,7 @@ void wire_open(struct session *session) {
     uv_timer_init(stomp->loop, &session->timer);
     session->tcp.data = session->timer.data = session;
     session->handle_count = 2;
+    if (stomp->options.tls) session->channel = channel_new(*stomp->options.tls);
     session->deadline_ms = uv_now(stomp->loop) + (uint64_t)stomp->options.client_timeout_ms;
     wire_set_pace(session);
     uv_read_start(stream_of(session), lend_room, on_read);

@@ -1,6 +1,7 @@
 #include "effects/http/transfer.h"
 
 #include "effects/http/address.h"
+#include "effects/http/trust.h"
 
 enum { IDLE_SECONDS = 118 /* libcurl's own. */ };
 
@@ -95,8 +96,7 @@ static void reset_handle(struct transfer *transfer) {
     curl_easy_reset(handle);
     exchange->url_is_new = false;
     curl_easy_setopt(handle, CURLOPT_CURLU, exchange->url);
-    const char *authorities = config_find(exchange->effects->config, CONFIG_AUTHORITIES, NO_BYTES);
-    if (authorities) curl_easy_setopt(handle, CURLOPT_CAINFO, authorities);
+    trust_apply(handle, config_find(exchange->effects->config, CONFIG_AUTHORITIES, NO_BYTES));
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(handle, CURLOPT_PROXY, "");
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);

@@ -6,7 +6,8 @@ local client = {}
 ---Gives a client, which connects when it is first used, and again after the connection is lost.
 ---@param url? string By default `STEMMA_URL`, or else "http://127.0.0.1:7420".
 ---@param token? string By default `STEMMA_TOKEN`, or else the one in ./stemma-data.
+---@param options? { ca_file: string? } For https, a PEM file of more authorities to trust; by default `STEMMA_CA_FILE`.
 ---@return stemma.Client
-function client.connect(url, token) return native.connect(url, token) end
+function client.connect(url, token, options) return native.connect(url, token, options) end
 
 return client
