@@ -178,6 +178,34 @@ modes.describe("a one-way message or hook that raises", function(deploy)
     assert.are.same({ "/main/nap:n napped" }, node:state("/main").taken)
   end)
 
+  it("outlasts its instance's record, and later lives of its path", function()
+    local node = deploy [[
+      local brief = stemma.process("brief", { on_demand = true, keep = 0 })
+      function brief.on:stop() self:finish() end
+      function main.on:stop() self:finish() end
+    ]]
+    node:start("/main")
+    for life, path in ipairs { "/brief", "/brief", "/main", "/brief" } do
+      node:send(path, "unheard", life)
+      if life < 4 then node:call(path, "stop") end
+      node:advance("1d")
+    end
+    local function lives(options)
+      local all = {}
+      for i, fault in ipairs(node:faults("/", options)) do all[i] = fault.payload end
+      return all
+    end
+    node:advance("10d")
+    assert.are.equal("not_found", node:error_of("inspect", "/main").code)
+    assert.are.same({}, node:list("/main"))
+    assert.are.same({ 1, 2, 4, 3 }, lives())
+    assert.are.same({ { 1, 2, 4 }, { 3 } }, { lives { limit = 1 }, lives { limit = 1, after = "/brief" } })
+    node:advance("17d1h")
+    assert.are.same({ 4, 3 }, lives())
+    node:advance("2d")
+    assert.are.same({}, lives())
+  end)
+
   it("is kept 30 days", function()
     local node = picky()
     node:send("/main", "take", "failure")

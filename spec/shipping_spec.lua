@@ -133,7 +133,7 @@ end)
 describe("a host's locale", function()
   it("changes nothing that a script sees or a client gets", function()
     local folder <close> = files.scratch()
-    local source = folder:write("comma", 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n')
+    local source = folder:write("comma", 'LC_NUMERIC\ndecimal_point ","\nEND LC_NUMERIC\n')
     shell.run { "localedef", "--force", "-i", source, folder.path .. "/de" }
     local done = shell.run { "env", "LOCPATH=" .. folder.path, "lua5.4", "-e", [[
       assert(os.setlocale("de", "numeric") and tostring(1.5) == "1,5")

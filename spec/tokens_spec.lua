@@ -68,6 +68,19 @@ describe("a token #threads", function()
     assert.are.equal(401, as(revoked, "GET /v1/list").status)
   end)
 
+  it("takes those that it made with it when it is revoked, and no others", function()
+    local line = { mint("role=admin") }
+    for i = 2, 4 do line[i] = as(line[i - 1], "POST /v1/token?role=admin&name=heir").value.token end
+    bank:ask("POST /v1/token/revoke/" .. line[2])
+    for _ = 1, 2 do
+      local statuses = {}
+      for i, token in ipairs(line) do statuses[i] = as(token, "GET /v1/list").status end
+      assert.are.same({ 200, 401, 401, 401 }, statuses)
+      assert.is_nil(bank:request("POST /v1/token/list").body:find("heir"))
+      bank:restart()
+    end
+  end)
+
   describe("with a prefix", function()
     local OWN, OTHER = "/account:ada", "/account:adam"
     local token

@@ -5,11 +5,14 @@
 #include "api/arguments.h"
 #include "api/composite.h"
 #include "base/path.h"
+#include "base/text.h"
 
 struct found {
     struct bytes path;
     uint32_t version;
     enum status status;
+    uint32_t scope;
+    int64_t expire_ms;
 };
 
 struct page {
@@ -20,7 +23,7 @@ struct page {
 static void page_add(void *context, const struct row *row) {
     struct page *page = context;
     const char *path = g_string_chunk_insert_len(page->paths, row->path.data, (gssize)row->path.size);
-    struct found found = {{path, row->path.size}, row->version, row->status};
+    struct found found = {{path, row->path.size}, row->version, row->status, row->scope, row->expire_ms};
     g_array_append_val(page->rows, found);
 }
 
@@ -80,7 +83,8 @@ static void list_row(void *context, const struct row *row) {
     const char *path = listing->last.data;
     if (listing->found == listing->limit) return;
     if (!strcasestr(path, listing->spellings[0]) && !strcasestr(path, listing->spellings[1])) return;
-    pack_found(listing->out, &(struct found){row->path, row->version, row->status}, 0);
+    pack_found(listing->out,
+               &(struct found){.path = row->path, .version = row->version, .status = row->status}, 0);
     listing->found++;
 }
 
@@ -170,30 +174,61 @@ int survey_tree(struct node *node, const struct arguments *arguments, struct buf
     return rc;
 }
 
-static int add_faults(struct node *node, struct bytes path, struct buffer *out, size_t *count,
+static void copy_body(void *out, const struct row *row) { buffer_add(out, row->body); }
+
+static int add_faults(struct node *node, const struct found *found, struct buffer *out, size_t *count,
                       struct error *error) {
     struct buffer packed = {0};
     struct tree answer;
-    int rc = operation_ask(node, ASK_FAULTS, path, &packed, &answer, error);
+    bool is_left = found->status == STATUS_FAULTS;
+    int rc = is_left ? node->store->load(node->store, found->path, found->scope, copy_body, &packed, error)
+                     : operation_ask(node, ASK_FAULTS, found->path, &packed, &answer, error);
     if (rc == 0) {
+        if (is_left) answer = answer_parse(buffer_bytes(&packed));
+        double oldest = (double)(engine_now_ms(node->engine) - node->settings.limits.fault_keep_ms) / 1000;
         msgpack_object_array faults = answer_list(&answer.root);
-        for (uint32_t i = 0; i < faults.size; i++) tree_pack(out, &faults.ptr[i]);
-        *count += faults.size;
+        for (uint32_t i = 0; i < faults.size; i++) {
+            if (text_number(tree_get(&faults.ptr[i], "time")) <= oldest) continue;
+            tree_pack(out, &faults.ptr[i]);
+            ++*count;
+        }
         tree_free(&answer);
     }
     buffer_free(&packed);
     return rc == STEMMA_NOT_FOUND ? 0 : rc; /* It may have gone since it was listed. */
 }
 
+/* A path may have a row for each of its lives, and the earlier expire first. */
+static int compare_lives(const void *left, const void *right) {
+    const struct found *a = left, *b = right;
+    int order = bytes_compare(a->path, b->path);
+    return order ? order : (a->expire_ms > b->expire_ms) - (a->expire_ms < b->expire_ms);
+}
+
+static size_t rows_of_first_paths(const struct page *page, size_t paths) {
+    size_t rows = 0;
+    for (; rows < page->rows->len; rows++) {
+        bool is_new = rows == 0 || !bytes_equal(page_row(page, rows - 1)->path, page_row(page, rows)->path);
+        if (is_new && paths-- == 0) break;
+    }
+    return rows;
+}
+
 int survey_faults(struct node *node, const struct arguments *arguments, struct buffer *out,
                   struct error *error) {
     struct row_filter filter = filter_of(arguments);
+    size_t paths = filter.limit++;
     filter.faulty = true;
     struct page page;
-    int rc = page_read(&page, node, &filter, error);
-    size_t mark = pack_open(out), count = 0;
-    for (size_t i = 0; i < page.rows->len && !rc; i++)
-        rc = add_faults(node, page_row(&page, i)->path, out, &count, error);
+    int rc;
+    while ((rc = page_read(&page, node, &filter, error)) == 0 &&
+           rows_of_first_paths(&page, paths) == filter.limit) {
+        page_free(&page);
+        filter.limit *= 2;
+    }
+    g_array_sort(page.rows, compare_lives);
+    size_t mark = pack_open(out), count = 0, rows = rows_of_first_paths(&page, paths);
+    for (size_t i = 0; i < rows && !rc; i++) rc = add_faults(node, page_row(&page, i), out, &count, error);
     pack_close_array(out, mark, count);
     page_free(&page);
     return rc;

@@ -15,6 +15,9 @@
 
 enum { ID_DIGITS = 16, MOST_LABEL_BYTES = 200 };
 
+/* Stored. Release 0.1.0 revoked a token alone. */
+enum revocation { REVOKED_NOT, REVOKED_ALONE, REVOKED_WITH_OFFSPRING };
+
 struct digest {
     char digits[2 * SHA256_DIGEST_LENGTH + 1];
 };
@@ -25,12 +28,12 @@ struct token {
     char id[ID_DIGITS + 1];
     char *prefix, *label, *maker;
     int64_t created_ms;
-    bool revoked; /* It stays, or a repeat of the request that made it would bring it back. */
+    enum revocation revoked; /* It stays, or a repeat of the request that made it would bring it back. */
 };
 
 struct tokens {
     pthread_mutex_t lock; /* Never held over a write to the store, which every request would wait for. */
-    GHashTable *by_digest;
+    GHashTable *by_digest, *by_id;
 };
 
 static void spell(const unsigned char *bytes, char *digits) {
@@ -75,7 +78,8 @@ static void take_note(void *context, struct bytes name, struct bytes value) {
     struct token *token = memory_zeroed(sizeof *token);
     snprintf(token->digest.digits, sizeof token->digest.digits, "%.*s", BYTES_ARGS(name));
     memcpy(token->id, token->digest.digits, ID_DIGITS);
-    token->revoked = record_number(&record) != 0;
+    uint64_t revoked = record_number(&record);
+    token->revoked = (enum revocation)MIN(revoked, REVOKED_WITH_OFFSPRING);
     uint64_t role = record_number(&record);
     token->created_ms = (int64_t)record_number(&record);
     token->prefix = bytes_copy(record_bytes(&record));
@@ -86,10 +90,12 @@ static void take_note(void *context, struct bytes name, struct bytes value) {
 
     pthread_mutex_lock(&tokens->lock);
     struct token *known = g_hash_table_lookup(tokens->by_digest, token->digest.digits);
-    if (known)
-        known->revoked |= token->revoked;
-    else
+    if (known) {
+        known->revoked = MAX(known->revoked, token->revoked);
+    } else {
         g_hash_table_insert(tokens->by_digest, token->digest.digits, token);
+        g_hash_table_insert(tokens->by_id, token->id, token);
+    }
     pthread_mutex_unlock(&tokens->lock);
     if (known) token_free(token);
 }
@@ -97,21 +103,31 @@ static void take_note(void *context, struct bytes name, struct bytes value) {
 int tokens_open(struct store *store, struct tokens **opened, struct error *error) {
     struct tokens *tokens = *opened = memory_alloc(sizeof *tokens);
     *tokens = (struct tokens){PTHREAD_MUTEX_INITIALIZER,
-                              g_hash_table_new_full(g_str_hash, g_str_equal, NULL, token_free)};
+                              g_hash_table_new_full(g_str_hash, g_str_equal, NULL, token_free),
+                              g_hash_table_new(g_str_hash, g_str_equal)};
     return store->notes(store, NOTE_KIND, take_note, tokens, error);
 }
 
 void tokens_close(struct tokens *tokens) {
     if (!tokens) return;
+    g_hash_table_unref(tokens->by_id);
     g_hash_table_unref(tokens->by_digest);
     pthread_mutex_destroy(&tokens->lock);
     free(tokens);
 }
 
+/* Under the lock. Asking its makers each time lets one write revoke them all, also one that is being made. */
+static bool is_revoked(const struct tokens *tokens, const struct token *token) {
+    if (token->revoked) return true;
+    while ((token = g_hash_table_lookup(tokens->by_id, token->maker)))
+        if (token->revoked == REVOKED_WITH_OFFSPRING) return true;
+    return false;
+}
+
 static const struct token *look_up(struct tokens *tokens, const struct digest *digest, bool *revoked) {
     pthread_mutex_lock(&tokens->lock);
     const struct token *token = g_hash_table_lookup(tokens->by_digest, digest->digits);
-    *revoked = token && token->revoked;
+    *revoked = token && is_revoked(tokens, token);
     pthread_mutex_unlock(&tokens->lock);
     return token;
 }
@@ -221,7 +237,7 @@ static GPtrArray *gather(struct tokens *tokens, struct bytes top, bool also_revo
     pthread_mutex_lock(&tokens->lock);
     g_hash_table_iter_init(&each, tokens->by_digest);
     for (struct token *token; g_hash_table_iter_next(&each, NULL, (void **)&token);)
-        if ((also_revoked || !token->revoked) &&
+        if ((also_revoked || !is_revoked(tokens, token)) &&
             grant_covers(&(struct grant){.prefix = top}, token->grant.prefix))
             g_ptr_array_add(found, token);
     pthread_mutex_unlock(&tokens->lock);
@@ -262,7 +278,7 @@ static int revoke_one(struct node *node, const struct arguments *arguments, stru
                             .digest = named->digest,
                             .maker = named->maker,
                             .created_ms = named->created_ms,
-                            .revoked = true};
+                            .revoked = REVOKED_WITH_OFFSPRING};
     return save(node, &revoked, named->grant.prefix, bytes_of(named->label), error);
 }
 

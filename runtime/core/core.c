@@ -35,7 +35,7 @@ void core_close(struct core *core) {
     places_close(&core->places);
     heap_free(&core->timers);
     rollup_free(&core->rollup);
-    buffer_free(&core->pages.deletions);
+    buffer_free(&core->pages.loose_rows);
     free(core->ready.slots);
     free(core->brood.slots);
     free(core->paused.slots);

@@ -133,7 +133,7 @@ static void history(struct instance *instance, struct buffer *out) {
     close_array(&array);
 }
 
-static void faults(struct instance *instance, struct buffer *out) {
+void describe_faults(struct instance *instance, struct buffer *out) {
     struct group array = group_open(out);
     EACH_ITEM(struct message, fault, instance, LIST_FAULTS) {
         struct group map = group_open(element(&array));
@@ -239,7 +239,7 @@ void describe(struct core *core, struct instance *instance, struct message *mess
     if (message->item.kind == MESSAGE_INSPECT) inspect(core, instance, &out);
     if (message->item.kind == MESSAGE_HISTORY) history(instance, &out);
     if (message->item.kind == MESSAGE_WAITS) waits(core, instance, &out);
-    if (message->item.kind == MESSAGE_FAULTS) faults(instance, &out);
+    if (message->item.kind == MESSAGE_FAULTS) describe_faults(instance, &out);
     if (message->item.kind == MESSAGE_SUMMARY) flow_summarise(core, instance, &out);
     post_reply(core, instance, message, MESSAGE_OK, buffer_bytes(&out));
     buffer_free(&out);

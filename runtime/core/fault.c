@@ -20,6 +20,23 @@ void fault_keep(struct core *core, struct instance *instance, const struct messa
     core->counts.faults++;
 }
 
+void fault_bequeath(struct core *core, struct instance *instance) {
+    fault_prune(core, instance);
+    const struct message *last = item_last(instance, LIST_FAULTS);
+    if (!last) return;
+    struct row row = ledger_row(instance);
+    /* Beyond any real scope, and another for each life of the path. */
+    row.scope = LIMITS_PATH_BYTES + 1 + (uint32_t)(instance->incarnation >> 34);
+    row.status = STATUS_FAULTS;
+    row.wake_ms = NEVER_MS;
+    row.expire_ms = last->time_ms + core->options.limits.fault_keep_ms;
+    size_t mark = row_pack_begin(&core->pages.loose_rows, &row);
+    describe_faults(instance, &core->pages.loose_rows);
+    row_pack_end(&core->pages.loose_rows, mark);
+    item_drop_all(core, instance, LIST_FAULTS);
+    ledger_touch(core, instance);
+}
+
 static void deliver_again(struct core *core, struct instance *instance, struct message *fault) {
     deliver_mail(core, instance, message_copy(fault, NO_BYTES));
     item_drop(core, instance, &fault->item);

@@ -121,6 +121,7 @@ void outcome_publish(struct core *core, struct instance *instance) {
         post_to_parent(core, instance, notice);
     }
     for (struct link *link; (link = ring_shift(&late));) ring_append(&core->queue, link);
+    if (UNLIKELY(EXTRA(instance, faults)) && instance_is_durable(instance)) fault_bequeath(core, instance);
     if (expire_ms <= core->now_ms) {
         instance_clear(core, instance);
         if (instance->ledger) ledger_restart(core, instance, false);

@@ -52,7 +52,7 @@ void page_delete(struct core *core, struct page *page) {
     page_close(core, page);
     if (!page->exists) return;
     struct row row = row_of(core, page, ROW_DELETE);
-    row_pack(&core->pages.deletions, &row);
+    row_pack(&core->pages.loose_rows, &row);
     ledger_touch(core, page->owner);
 }
 
@@ -129,8 +129,8 @@ void pages_loaded(struct core *core, struct bytes path, const struct row *row) {
 }
 
 void pages_seal(struct core *core, uint64_t number, struct buffer *rows) {
-    buffer_add(rows, buffer_bytes(&core->pages.deletions));
-    buffer_recycle(&core->pages.deletions);
+    buffer_add(rows, buffer_bytes(&core->pages.loose_rows));
+    buffer_recycle(&core->pages.loose_rows);
     for (struct link *link; (link = ring_shift(&core->pages.changed));) {
         struct page *page = CONTAINER_OF(link, struct page, changed);
         struct row row = row_of(core, page, page->exists ? ROW_APPEND : ROW_REPLACE);

@@ -27,7 +27,7 @@ struct page {
 
 struct pages {
     struct link *here, *loading, *changed;
-    struct buffer deletions; /* Rows. */
+    struct buffer loose_rows; /* For the next commit, and of no instance. */
     size_t bytes;
 };
 

@@ -233,6 +233,8 @@ void subscription_deliver(struct core *core, struct instance *instance, struct m
 void fault_keep(struct core *core, struct instance *instance, const struct message *cause,
                 struct bytes error);
 void fault_prune(struct core *core, struct instance *instance);
+/* For an instance that has ended: moves its faults to a row of their own, which outlasts its record. */
+void fault_bequeath(struct core *core, struct instance *instance);
 void fault_redeliver(struct core *core, struct instance *instance, struct message *message);
 
 /* timer.c. A timer is a message on LIST_TIMERS; a due one that has not been taken has no time. */
@@ -408,6 +410,7 @@ static inline struct program *mind_program(const struct core *core, const struct
 
 /* describe.c: answers for people. */
 void describe(struct core *core, struct instance *instance, struct message *message);
+void describe_faults(struct instance *instance, struct buffer *out);
 void describe_step(const struct entry *entry, struct buffer *out);
 
 /* change.c: for those who watch. Call them only if change_is_wanted. */

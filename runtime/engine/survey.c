@@ -71,6 +71,7 @@ int engine_list(struct engine *engine, const struct row_filter *filter, row_visi
     g_array_set_clear_func(listing.rows, free_row);
     listing.filter.now_ms = engine_now_ms(engine);
     listing.filter.statuses = (filter->statuses ? filter->statuses : ALL_INSTANCES) & ALL_INSTANCES;
+    if (filter->faulty) listing.filter.statuses |= 1U << STATUS_FAULTS;
     take_census(engine, gather, &listing);
     keep_first(&listing);
     int rc = engine->options.store->list(engine->options.store, &listing.filter, merge, &listing, error);

@@ -10,9 +10,9 @@
 enum { ROW_FIELDS = 11 };
 
 const char *status_name(enum status status) {
-    static const char *const names[] = {"running", "suspended", "stalled",    "ending", "completed",
-                                        "failed",  "cancelled", "terminated", "lost",   "hangup",
-                                        "forward", "shadow",    "key",        "totals", "page"};
+    static const char *const names[] = {"running",   "suspended",  "stalled", "ending", "completed", "failed",
+                                        "cancelled", "terminated", "lost",    "hangup", "forward",   "shadow",
+                                        "key",       "totals",     "page",    "faults"};
     assert(status < COUNT_OF(names));
     return names[status];
 }

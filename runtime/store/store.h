@@ -30,6 +30,7 @@ enum status {
     STATUS_KEY,     /* No instance: an idempotency key. */
     STATUS_TOTALS,  /* No instance: the roll-up of all roots. */
     STATUS_PAGE,    /* No instance: a part of a queue's backlog. */
+    STATUS_FAULTS,  /* No instance: the faults that an ended one has left. */
 };
 const char *status_name(enum status status);
 static inline bool status_is_live(enum status status) { return status <= STATUS_ENDING; }

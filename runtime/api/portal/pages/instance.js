@@ -111,7 +111,8 @@ function record(path, signal) {
   let latest;
   async function load(ask) {
     const inspected = await ask("inspect", { path });
-    return [inspected, inspected.faults ? await ask("faults", { path, limit: 1 }) : []];
+    const mayHaveFaults = inspected.faults || inspected.ended;
+    return [inspected, mayHaveFaults ? await ask("faults", { path, limit: 1 }) : []];
   }
   live(signal, state, load, ([inspected, kept]) => {
     latest = inspected.state;
