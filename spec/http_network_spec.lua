@@ -1,4 +1,5 @@
 -- HTTP calls to real servers, all on loopback.
+local authority = require "spec.support.authority"
 local files = require "spec.support.files"
 local program = require "spec.support.program"
 local server = require "spec.support.server"
@@ -162,21 +163,21 @@ describe("an HTTP call over the network #threads", function()
     assert.are.same({ 2, 2 }, { #site:seen("/b"), #site:seen("/c") })
   end)
 
-  it("checks certificates", function()
-    local key, certificate = site.folder.path .. "/key", site.folder.path .. "/certificate"
-    shell.run {
-      "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key,
-      "-out", certificate, "-subj", "/CN=localhost",
-    }
-    local secure <close> = shell.start {
-      "openssl", "s_server", "-www", "-accept", "127.0.0.1:0", "-key", key, "-cert", certificate,
-    }
-    local port
-    repeat port = assert(secure:line()):match("^ACCEPT .*:(%d+)") until port
-    assert.matches("certificate", call(node, { url = "https://localhost:" .. port }).message)
-    local trusting <close> = open { http = { ca_file = certificate } }
-    assert.are.equal(200, call(trusting, { url = "https://localhost:" .. port }).status)
-    assert.matches("certificate", call(trusting, { url = "https://127.0.0.1:" .. port }).message)
+  it("checks certificates, and speaks HTTP/2 to a server that offers it", function()
+    local ca <close> = authority.new()
+    local pair = ca:issue("site")
+    local secure <close> = shell.start { "node", "-e", [[
+      const [cert, key] = process.argv.slice(1).map((name) => fs.readFileSync(name));
+      const site = http2.createSecureServer({ cert, key }, (request, response) => request.pipe(response));
+      site.listen(0, "127.0.0.1", () => console.log(String(site.address().port)));]], pair.certificate, pair.key }
+    local port = assert(tonumber(secure:line()))
+    assert.matches("certificate", call(node, { url = "https://127.0.0.1:" .. port }).message)
+    local trusting <close> = open { http = { ca_file = ca.file } }
+    for _, size in ipairs { 0, 10, 20000, 300000, 10 } do
+      local body = ("x"):rep(size)
+      assert.is_true(body == call(trusting, { url = "https://127.0.0.1:" .. port, body = body }).body)
+    end
+    assert.matches("certificate", call(trusting, { url = "https://localhost:" .. port }).message)
   end)
 
   it("is sent before `stemma run` ends, although nothing awaits it", function()

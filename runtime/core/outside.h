@@ -53,6 +53,9 @@ static inline bool errand_is_answered(const struct envelope *errand) {
 struct outside {
     /* False if the errand waits for `attend`. */
     bool (*take)(struct outside *, const struct envelope *errand);
+    /* If given, it follows the errands of a commit, which may wait for it. Without the engine's lock: the
+     * thread that it wakes often takes the caller's core, and would soon want that lock. */
+    void (*set_off)(struct outside *);
     /* Answers one errand that waits for it, on the thread that runs the clock. */
     void (*attend)(struct outside *);
     bool (*has_database)(const struct outside *, struct bytes name);

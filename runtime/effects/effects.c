@@ -51,6 +51,8 @@ static void owed(struct outside *outside, struct buffer *envelopes) {
     pool_owed(effects_of(outside)->pool, envelopes);
 }
 
+static void set_off(struct outside *outside) { fetcher_set_off(effects_of(outside)->fetcher); }
+
 static void attend(struct outside *outside) { fetcher_attend(effects_of(outside)->fetcher); }
 
 static void stop(struct outside *outside, bool tidy) {
@@ -61,11 +63,15 @@ static void stop(struct outside *outside, bool tidy) {
 struct effects *effects_open(const struct effects_config *config, const struct limits *limits,
                              const struct stand_in *stand_in) {
     struct effects *effects = memory_alloc(sizeof *effects);
-    *effects = (struct effects){
-        .outside = {.take = take, .attend = attend, .has_database = has_database, .owed = owed, .stop = stop},
-        .config = config,
-        .limits = *limits,
-        .stand_in = stand_in};
+    *effects = (struct effects){.outside = {.take = take,
+                                            .set_off = set_off,
+                                            .attend = attend,
+                                            .has_database = has_database,
+                                            .owed = owed,
+                                            .stop = stop},
+                                .config = config,
+                                .limits = *limits,
+                                .stand_in = stand_in};
     effects->fetcher = fetcher_open(effects);
     effects->pool = pool_open(effects);
     return effects;

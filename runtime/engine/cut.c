@@ -79,6 +79,7 @@ static void run_errands(struct engine *engine, struct bytes outputs) {
 /* Notices go first: whoever an answer wakes may stop listening. */
 static void hand_out(struct engine *engine) {
     EACH_WORKER(worker, engine) if (worker->has_errands) run_errands(engine, buffer_bytes(&worker->outputs));
+    if (engine->options.outside->set_off) engine->options.outside->set_off(engine->options.outside);
     for (int kind = OUTPUT_NOTICE; kind >= OUTPUT_ANSWER; kind--) {
         EACH_WORKER(worker, engine) {
             struct bytes outputs = buffer_bytes(&worker->outputs);

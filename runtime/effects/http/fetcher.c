@@ -108,13 +108,19 @@ bool fetcher_take(struct fetcher *fetcher, struct errand *errand) {
         free(errand);
     } else if (is_real) {
         if (!fetcher->started) start(fetcher);
-        if (!fetcher->arrived) pump_wake(&fetcher->pump);
         ring_append(&fetcher->arrived, &errand->link);
     } else {
         ring_append(&fetcher->unattended, &errand->link);
     }
     pthread_mutex_unlock(&fetcher->lock);
     return is_real;
+}
+
+void fetcher_set_off(struct fetcher *fetcher) {
+    pthread_mutex_lock(&fetcher->lock);
+    bool has_work = fetcher->arrived;
+    pthread_mutex_unlock(&fetcher->lock);
+    if (has_work) pump_wake(&fetcher->pump);
 }
 
 void fetcher_attend(struct fetcher *fetcher) {

@@ -9,6 +9,7 @@ struct fetcher *fetcher_open(const struct effects *effects);
 void fetcher_close(struct fetcher *fetcher);
 /* As in struct outside; it takes the errand. */
 bool fetcher_take(struct fetcher *fetcher, struct errand *errand);
+void fetcher_set_off(struct fetcher *fetcher);
 void fetcher_attend(struct fetcher *fetcher);
 
 #endif
