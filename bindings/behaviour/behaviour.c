@@ -34,16 +34,19 @@ static int load(struct machine *machine, struct bytes process, struct bytes sour
     program->when = keep_field(L, "when");
     lua_getfield(L, -1, "methods");
     self_push(L);
+    program->fields_pointer = lua_topointer(L, -1);
     program->fields = luaL_ref(L, LUA_REGISTRYINDEX);
     program->self_pointer = lua_topointer(L, -1);
     program->self = luaL_ref(L, LUA_REGISTRYINDEX);
+    lua_newtable(L);
+    program->selves = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_pop(L, 2);
     return 0;
 }
 
 static void unload(struct machine *machine, struct program *program) {
-    int *references[] = {&program->self, &program->fields, &program->init, &program->run,
-                         &program->on,   &program->query,  &program->when, &program->handler};
+    int *references[] = {&program->self,  &program->fields, &program->init,    &program->run,   &program->on,
+                         &program->query, &program->when,   &program->handler, &program->selves};
     for (size_t i = 0; i < COUNT_OF(references); i++) drop_reference(machine->L, references[i]);
     free(program);
 }

@@ -18,6 +18,7 @@ enum {
 };
 
 enum opcode {
+    OP_MOVE = 0,
     OP_LOADK = 3,
     OP_GETUPVAL = 9,
     OP_SETUPVAL = 10,
@@ -26,8 +27,21 @@ enum opcode {
     OP_GETI = 13,
     OP_GETFIELD = 14,
     OP_SETTABUP = 15,
+    OP_SETTABLE = 16,
+    OP_SETFIELD = 18,
+    OP_SELF = 20,
+    OP_ADD = 34,
+    OP_SHR = 45,
+    OP_MMBIN = 46,
+    OP_UNM = 49,
+    OP_LEN = 52,
+    OP_JMP = 56,
+    OP_EQ = 57,
+    OP_LE = 59,
+    OP_TESTSET = 67,
     OP_CALL = 68,
     OP_TAILCALL = 69,
+    OP_EXTRAARG = 82,
 };
 
 struct instruction {
@@ -39,6 +53,8 @@ struct reading {
     struct bytecode_facts *facts;
     int modules;
     const char *at;
+    bool (*trusted)(struct bytes method); /* If given, the next is worked out. */
+    bool handles_self;
 };
 
 struct function {
@@ -47,6 +63,7 @@ struct function {
     struct bytes *constants; /* Empty unless they are strings. */
     const char *line_steps, *absolute_lines;
     int first_line;
+    bool is_outermost;
     uint16_t outermost[BYTECODE_MAX_UPVALUES]; /* The number that each upvalue has there, or 0. */
     bool is_require[BYTECODE_MAX_UPVALUES];
 };
@@ -97,6 +114,23 @@ static void note_require(struct reading *reading, const struct function *functio
     lua_rawseti(reading->L, reading->modules, (lua_Integer)lua_rawlen(reading->L, reading->modules) + 1);
 }
 
+/* Whether it may do more with register 0 than bytecode_only_reads_self allows. An operand that is no register
+ * is sometimes taken for one, which errs on the safe side. */
+static bool handles_self(const struct reading *reading, const struct function *function,
+                         struct instruction now) {
+    unsigned op = now.op;
+    bool c_is_constant = now.bx & 1;
+    if (op == OP_JMP || op == OP_EXTRAARG) return false;
+    if (now.a == 0) return true;
+    if (op == OP_SELF) return now.b == 0 && !(c_is_constant && reading->trusted(function->constants[now.c]));
+    bool reads_b = op == OP_MOVE || op == OP_GETTABLE || op == OP_GETI || op == OP_SETTABLE ||
+                   (op > OP_SELF && op <= OP_MMBIN) || (op >= OP_UNM && op <= OP_LEN) ||
+                   (op >= OP_EQ && op <= OP_LE) || op == OP_TESTSET;
+    bool reads_c = op == OP_GETTABLE || (op >= OP_SETTABUP && op <= OP_SETFIELD && !c_is_constant) ||
+                   (op >= OP_ADD && op <= OP_SHR);
+    return (reads_b && now.b == 0) || (reads_c && now.c == 0);
+}
+
 static void read_code(struct reading *reading, struct function *function, bool is_inner) {
     struct bytecode_facts *facts = reading->facts;
     unsigned chains[256] = {0}; /* How many lookups in a row led to each register. */
@@ -119,6 +153,7 @@ static void read_code(struct reading *reading, struct function *function, bool i
         } else if (now.op <= OP_GETTABUP && now.op != OP_SETUPVAL) {
             chains[now.a] = 0;
         }
+        if (!is_inner && reading->trusted) reading->handles_self |= handles_self(reading, function, now);
         if (is_inner && reading->modules && loads_require(function, pc)) note_require(reading, function, pc);
     }
 }
@@ -157,8 +192,10 @@ static void read_function(struct reading *reading, const struct function *parent
     luaL_checkstack(reading->L, 4, NULL);
     take_string(at); /* The source's name. */
     function.first_line = (int)take_number(at);
-    take_number(at);   /* The last line. */
-    take_bytes(at, 3); /* Parameters, varargs, stack size. */
+    take_number(at);                       /* The last line. */
+    const char *shape = take_bytes(at, 3); /* Parameters, varargs, stack size. */
+    function.is_outermost = !parent;
+    if (!parent && (!shape[0] || shape[1])) reading->handles_self = true;
     function.size = take_number(at);
     function.code = take_bytes(at, function.size * sizeof(uint32_t));
     read_constants(reading, &function);
@@ -166,6 +203,7 @@ static void read_function(struct reading *reading, const struct function *parent
         const uint8_t *upvalue =
             (const uint8_t *)take_bytes(at, 3); /* Is a local of the parent, index, kind. */
         function.outermost[i] = !parent ? (uint16_t)(i + 1) : upvalue[0] ? 0 : parent->outermost[upvalue[1]];
+        if (parent && parent->is_outermost && upvalue[0] && upvalue[1] == 0) reading->handles_self = true;
     }
     for (size_t inner = take_number(at); inner; inner--) read_function(reading, &function);
     read_debug(at, &function);
@@ -179,11 +217,23 @@ static int append(lua_State *L, const void *data, size_t size, void *dump) {
     return 0;
 }
 
+static void read_top(struct reading *reading) {
+    struct buffer *dump = &machine_of(reading->L)->scratch;
+    buffer_recycle(dump);
+    lua_dump(reading->L, append, dump, false);
+    *reading->facts = (struct bytecode_facts){0};
+    reading->at = dump->data + HEADER_BYTES;
+    read_function(reading, NULL);
+    buffer_recycle(dump);
+}
+
 void bytecode_read(lua_State *L, struct bytecode_facts *facts, int modules) {
-    struct buffer *dump = &machine_of(L)->scratch;
-    buffer_recycle(dump);
-    lua_dump(L, append, dump, false);
-    *facts = (struct bytecode_facts){0};
-    read_function(&(struct reading){L, facts, modules, dump->data + HEADER_BYTES}, NULL);
-    buffer_recycle(dump);
+    read_top(&(struct reading){.L = L, .facts = facts, .modules = modules});
+}
+
+bool bytecode_only_reads_self(lua_State *L, bool (*trusted)(struct bytes method)) {
+    struct bytecode_facts unused;
+    struct reading reading = {.L = L, .facts = &unused, .trusted = trusted};
+    read_top(&reading);
+    return !reading.handles_self;
 }

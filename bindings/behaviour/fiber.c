@@ -130,33 +130,40 @@ static bool push_member(lua_State *L, int group, struct bytes name) {
     return found;
 }
 
-static bool push_handler(lua_State *L, struct program *program, struct bytes name) {
+/* These three push the function and give the reference of its `self`, or 0 if there is no such function. */
+static int push_chosen(lua_State *L, struct program *program, int group, struct bytes name) {
+    return push_member(L, group, name) ? self_choose(L, program) : 0;
+}
+
+static int push_handler(lua_State *L, struct program *program, struct bytes name) {
     if (LIKELY(bytes_equal(name, (struct bytes){program->handler_name, program->handler_name_size}))) {
         push_reference(L, program->handler);
-        return true;
+        return program->handler_self;
     }
-    if (!push_member(L, program->on, name)) return false;
+    int self = push_chosen(L, program, program->on, name);
+    if (!self) return 0;
     lua_pushvalue(L, -1);
     if (program->handler) lua_rawseti(L, LUA_REGISTRYINDEX, program->handler);
     if (!program->handler) program->handler = luaL_ref(L, LUA_REGISTRYINDEX);
     program->handler_name_size = (uint8_t)name.size;
     memcpy(program->handler_name, name.data, name.size);
-    return true;
+    return program->handler_self = self;
 }
 
-static bool push_function(lua_State *L, const struct step *step) {
+static int push_function(lua_State *L, const struct step *step) {
     struct program *program = step->program;
     switch (step->in.kind) {
     case STEP_MESSAGE: return push_handler(L, program, step->in.name);
-    case STEP_QUERY: return push_member(L, program->query, step->in.name);
-    case STEP_HOOK: return push_member(L, program->when, step->in.name);
-    case STEP_SUMMARY: return push_member(L, program->when, BYTES("summary"));
-    case STEP_UPGRADED: return push_member(L, program->when, BYTES("upgraded"));
+    case STEP_QUERY: return push_chosen(L, program, program->query, step->in.name);
+    case STEP_HOOK: return push_chosen(L, program, program->when, step->in.name);
+    case STEP_SUMMARY: return push_chosen(L, program, program->when, BYTES("summary"));
+    case STEP_UPGRADED: return push_chosen(L, program, program->when, BYTES("upgraded"));
     default: break;
     }
     int reference = step->in.kind == STEP_INIT ? program->init : program->run;
-    if (reference) push_reference(L, reference);
-    return reference;
+    if (!reference) return 0;
+    push_reference(L, reference);
+    return self_choose(L, program);
 }
 
 static int refuse_message(struct step *step) {
@@ -169,6 +176,10 @@ static int refuse_message(struct step *step) {
 }
 
 static void push_payload(lua_State *L, const struct machine *machine, const struct step *step) {
+    if (machine->lender) {
+        lua_xmove(machine->lender, L, 1);
+        return;
+    }
     value_push(L, &machine->values, step->in.payload);
     if (step->in.kind != STEP_HOOK) return;
     if (bytes_equal(step->in.name, BYTES("missing"))) step->fiber->missing = hash_bytes(value_string(L, -1));
@@ -181,16 +192,18 @@ static int begin_task(lua_State *L) {
     struct machine *machine = machine_of(L);
     struct step *step = machine->step;
     const struct entry *in = &step->in;
-    bool known = push_function(L, step);
+    int self = push_function(L, step);
+    bool known = self;
     if (UNLIKELY(!known)) {
         /* Only in the replay of an upgrade is anything but a handler missing. */
         if (in->kind != STEP_MESSAGE && in->kind != STEP_QUERY) return end_at_once(L);
         if (in->kind == STEP_QUERY || !push_member(L, step->program->when, BYTES("unknown")))
             return refuse_message(step);
+        self = step->program->self;
     }
     lua_pushcfunction(L, failure_note_traceback);
     lua_pushvalue(L, SLOT_FUNCTION);
-    push_reference(L, step->program->self);
+    push_reference(L, self);
     if (UNLIKELY(!known)) lua_pushlstring(L, in->name.data, in->name.size);
     if (in->kind == STEP_HOOK && in->sender.size) lua_pushlstring(L, in->sender.data, in->sender.size);
     push_payload(L, machine, step);
@@ -315,9 +328,22 @@ static void run(struct machine *machine, struct step *step) {
         buffer_add(&fiber->label, step->in.label);
     }
     if (UNLIKELY(fiber->draft)) draft_pause(machine, step);
-    step->allocated_bytes = guard_growth_bytes(machine->guard);
+    step->allocated_bytes += guard_growth_bytes(machine->guard);
     step->undos = fiber->undo_count;
     step->shielded = fiber->shields;
+}
+
+void fiber_leave(struct machine *machine, struct step *step) {
+    guard_end(machine->guard);
+    step->allocated_bytes += guard_growth_bytes(machine->guard);
+    mind_end_step(machine, step, true);
+}
+
+void fiber_return(struct machine *machine, struct step *step) {
+    machine->step = step;
+    machine->root = step->fiber->thread;
+    mind_show_state(machine, step->program, step->mind);
+    guard_begin(machine->guard, machine->root, 1);
 }
 
 void fiber_step(struct machine *machine, struct step *step) {

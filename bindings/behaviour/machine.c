@@ -15,5 +15,6 @@ struct machine *machine_open(const struct limits *limits) {
 void machine_close(struct machine *machine) {
     guard_close(machine->guard);
     buffer_free(&machine->scratch);
+    buffer_free(&machine->lent);
     free(machine);
 }

@@ -16,6 +16,9 @@ struct machine {
     struct fiber *spare_fibers;
     unsigned spare_count;
     struct buffer scratch; /* For one C function at a time, which calls no script meanwhile. */
+    /* The payload of a direct call: packed, or as a copy on top of the caller's thread. */
+    struct buffer lent;
+    lua_State *lender;
     int future_metatable, weak_metatable, state_name; /* References. */
     const void *future_pointer;
     /* The state that the running step has assigned another in place of, to put back if it is undone. */

@@ -45,7 +45,7 @@ void mind_replace_state(lua_State *L) {
 
 void mind_end_step(struct machine *machine, struct step *step, bool kept) {
     kept |= !step->durable;
-    step->wrote = !step->durable || (kept && (machine->barrier.writes || machine->state_replaced));
+    step->wrote |= !step->durable || (kept && (machine->barrier.writes || machine->state_replaced));
     if (step->durable) (kept ? state_keep : state_undo)(machine->L);
     if (LIKELY(!machine->state_replaced)) return;
     machine->state_replaced = false;

@@ -1,5 +1,6 @@
 /* `self` and its fields, and where each kind of method may be called. */
 #include "base/path.h"
+#include "behaviour/bytecode.h"
 #include "behaviour/sandbox.h"
 #include "behaviour/self.h"
 
@@ -7,20 +8,44 @@ static const luaL_Reg *const method_groups[] = {self_message_methods, self_life_
                                                 self_monitor_methods, self_http_methods, self_sql_methods,
                                                 self_queue_methods};
 
+static bool is_built_in(struct bytes name) {
+    for (size_t i = 0; i < COUNT_OF(method_groups); i++)
+        for (const luaL_Reg *method = method_groups[i]; method->name; method++)
+            if (bytes_equal(bytes_of(method->name), name)) return true;
+    return false;
+}
+
 bool self_is_reserved(const char *name) {
     /* The contract's other built-ins are kept free too, so that a script that deploys now always will. */
     static const char *const others[] = {"state", "path", "id", "parent", "version", "sender", "message"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (!strcmp(others[i], name)) return true;
-    for (size_t i = 0; i < COUNT_OF(method_groups); i++)
-        for (const luaL_Reg *method = method_groups[i]; method->name; method++)
-            if (!strcmp(method->name, name)) return true;
-    return false;
+    return is_built_in(bytes_of(name));
+}
+
+/* No built-in method does more with its `self` than to recognise it. */
+int self_choose(lua_State *L, struct program *program) {
+    int function = lua_gettop(L), selves = function + 1;
+    push_reference(L, program->selves);
+    lua_pushvalue(L, function);
+    lua_rawget(L, selves);
+    int self = (int)lua_tointeger(L, -1);
+    if (UNLIKELY(!self)) {
+        lua_copy(L, function, -1);
+        bool only_reads =
+            lua_isfunction(L, -1) && !lua_iscfunction(L, -1) && bytecode_only_reads_self(L, is_built_in);
+        self = only_reads ? program->fields : program->self;
+        lua_pushinteger(L, self);
+        lua_rawset(L, selves);
+    }
+    lua_settop(L, function);
+    return self;
 }
 
 struct step *self_step(lua_State *L) {
     struct step *step = machine_of(L)->step;
-    if (UNLIKELY(lua_topointer(L, 1) != step->program->self_pointer))
+    const void *self = lua_topointer(L, 1);
+    if (UNLIKELY(self != step->program->fields_pointer && self != step->program->self_pointer))
         value_raise(L, STEMMA_BAD_VALUE, "a method of self takes a colon, as in self:sleep(1)");
     return step;
 }

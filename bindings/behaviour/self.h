@@ -7,15 +7,17 @@
 #include "behaviour/machine.h"
 #include "core/step.h"
 
-/* All instances of a version share one `self`, an empty table that reads from `fields`. */
+/* All instances of a version share one `self`, an empty table that reads from `fields`. A function that can
+ * neither change its `self` nor pass it on is given `fields` itself, which is quicker to read. */
 struct program {
     int self, fields, init, run, on, query, when; /* References. */
-    const void *self_pointer;
+    int selves;                                   /* A reference to {function = which of the two it gets}. */
+    const void *self_pointer, *fields_pointer;
     /* The state that `fields` has at the moment, which is still that if no state has been let go since. */
     int shown;
     uint64_t shown_at;
     /* The handler that ran last, since one usually runs many times over. */
-    int handler;
+    int handler, handler_self;
     uint8_t handler_name_size;
     char handler_name[LIMITS_NAME_BYTES];
 };
@@ -53,6 +55,9 @@ static inline void drop_reference(lua_State *L, int *reference) {
 }
 
 /* fiber.c */
+/* Within a step, for a direct call: the first ends it as kept, and the second takes it up again. */
+void fiber_leave(struct machine *machine, struct step *step);
+void fiber_return(struct machine *machine, struct step *step);
 void fiber_step(struct machine *machine, struct step *step);
 void fiber_drop(struct machine *machine, struct fiber *fiber);
 void fiber_close_spares(struct machine *machine);
@@ -123,6 +128,8 @@ enum { SELF_EFFECT_BYTES = 128 };
 void self_log(lua_State *L, enum log_level level, struct bytes text, struct bytes fields);
 /* Pushes `self` and its fields, for the table of the user's methods on top. */
 void self_push(lua_State *L);
+/* The reference of the `self` for the function on top. */
+int self_choose(lua_State *L, struct program *program);
 /* These check argument 1. The second also refuses in a query or predicate, and the third wherever nothing can
  * wait. `verb` is for the error. */
 struct step *self_step(lua_State *L);
@@ -161,8 +168,13 @@ void self_push_message(lua_State *L, const struct step *step);
 int self_suspend(lua_State *L, struct step *step, enum wait_mode mode, struct when until,
                  lua_KContext context, lua_KFunction go_on);
 struct step *self_woken(lua_State *L);
+/* Makes the request at arguments 2 to 5, and ends the step to wait for its reply. */
+int self_ask(lua_State *L, struct step *step, enum step_request kind);
 /* Ends the step, to wait for the reply to this request. */
 int self_await_reply(lua_State *L, struct step *step, enum step_request kind, uint64_t id);
+
+/* self_call.c: self:call. */
+int self_call(lua_State *L);
 
 /* self_message.c: makes the request at arguments 2 to 5, and gives the index of its undo, or 0. */
 int self_request(lua_State *L, struct step *step, enum step_request kind, struct promise *promise);

@@ -34,8 +34,7 @@ int self_await_reply(lua_State *L, struct step *step, enum step_request kind, ui
 }
 
 /* It needs no future, unless that is to hold an undo. */
-static int ask(lua_State *L, enum step_request kind) {
-    struct step *step = self_waiting(L);
+int self_ask(lua_State *L, struct step *step, enum step_request kind) {
     struct promise promise;
     int undo = self_request(L, step, kind, &promise);
     if (undo) future_push(L, &promise, undo);
@@ -44,9 +43,8 @@ static int ask(lua_State *L, enum step_request kind) {
     return self_await_reply(L, step, kind, promise.id);
 }
 
-static int call(lua_State *L) { return ask(L, REQUEST_CALL); }
-static int query(lua_State *L) { return ask(L, REQUEST_QUERY); }
-static int converse(lua_State *L) { return ask(L, REQUEST_CONVERSE); }
+static int query(lua_State *L) { return self_ask(L, self_waiting(L), REQUEST_QUERY); }
+static int converse(lua_State *L) { return self_ask(L, self_waiting(L), REQUEST_CONVERSE); }
 
 static int after_sleep(lua_State *L, int status, lua_KContext context) {
     (void)status, (void)context;
@@ -334,7 +332,7 @@ static int map(lua_State *L) { /* self:map(list, fn, limit) */
 }
 
 const luaL_Reg self_wait_methods[] = {
-    {"call", call},       {"query", query}, {"converse", converse}, {"sleep", sleep_until},
+    {"call", self_call},  {"query", query}, {"converse", converse}, {"sleep", sleep_until},
     {"wait", wait_until}, {"await", await}, {"all", all},           {"any", any},
     {"settle", settle},   {"map", map},     {NULL, NULL},
 };

@@ -50,6 +50,9 @@ void value_pack(lua_State *L, const struct values *values, int index, const char
                 uint64_t *hash);
 /* Pushes one value; nil for no bytes. A nil inside an array or map is `stemma.null`. */
 void value_push(lua_State *L, const struct values *values, struct bytes packed);
+/* Pushes what packing the table and pushing that would. False, with nothing pushed, for any other value, and
+ * for a table that is large, unusual or unfit. */
+bool value_copy(lua_State *L, const struct values *values, int index);
 /* Appends any value at all, for people. What cannot be packed (a cycle, a function, past 64 levels or
  * 32 MiB) becomes a string that says so. */
 void value_show(lua_State *L, const struct values *values, int index, struct buffer *out);

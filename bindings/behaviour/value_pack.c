@@ -6,7 +6,7 @@
 enum {
     MEMO_SLOTS = 128,
     MEMO_MIN_BYTES = 512,
-    LEVEL_STACK_SLOTS = 5,
+    LEVEL_STACK_SLOTS = 6,
 };
 
 /* Stored hashes depend on these numbers. */
@@ -91,11 +91,13 @@ lua_Integer value_array_length(lua_State *L) {
 }
 
 size_t value_close_map(struct buffer *out, size_t head, size_t count) {
-    size_t pairs_size = out->size - head - 1, moved = count < 16 ? 0 : count < 65536 ? 2 : 4;
-    if (UNLIKELY(moved)) {
-        buffer_reserve(out, moved);
-        memmove(out->data + head + 1 + moved, out->data + head + 1, pairs_size);
+    if (LIKELY(count < 16)) {
+        out->data[head] = (char)(PACK_SHORT_MAP | count);
+        return 0;
     }
+    size_t pairs_size = out->size - head - 1, moved = count < 65536 ? 2 : 4;
+    buffer_reserve(out, moved);
+    memmove(out->data + head + 1 + moved, out->data + head + 1, pairs_size);
     out->size = head;
     pack_map(out, count);
     out->size += pairs_size;
@@ -142,12 +144,15 @@ static inline bool pack_items(struct packer *packer, lua_Integer length) {
     return true;
 }
 
-static inline bool pack_pairs(struct packer *packer, enum mark mark) {
+/* Pushes the next key and value, and gives the type of the key, or LUA_TNONE at the end. */
+static inline int next_pair(lua_State *L) { return lua_next(L, -2) ? lua_type(L, -2) : LUA_TNONE; }
+
+/* The walk has begun with a key of this type. */
+static inline bool pack_pairs(struct packer *packer, enum mark mark, int key_type) {
     lua_State *L = packer->L;
     size_t head = value_open_map(packer->out), count = 0;
     uint64_t sum = 0; /* Which no order changes. */
-    for (lua_pushnil(L); lua_next(L, -2); count++) {
-        int key_type = lua_type(L, -2);
+    for (; key_type != LUA_TNONE; key_type = next_pair(L), count++) {
         if (!value_is_key_type(key_type) || !pack_any(packer, -2, key_type)) return false;
         uint64_t key_hash = packer->hash;
         if (!pack_any(packer, -1, lua_type(L, -1))) return false;
@@ -180,8 +185,15 @@ static bool pack_table(struct packer *packer) {
     packer->deepest = ++packer->levels;
     /* Room for two levels at a time spares the call for the many values that have no more. */
     if (packer->levels % 2 == 1 && packer->levels > 1) value_need_stack(L, 2 * LEVEL_STACK_SLOTS);
-    lua_Integer length = value_array_length(L);
-    if (!(length ? pack_items(packer, length) : pack_pairs(packer, mark))) return false;
+    lua_pushnil(L);
+    int key_type = next_pair(L);
+    lua_Integer length = 0;
+    if (key_type == LUA_TNUMBER) { /* Most tables show by their first key that they are no list. */
+        lua_pushvalue(L, -3);
+        length = value_array_length(L);
+        lua_pop(L, length ? 3 : 1);
+    }
+    if (!(length ? pack_items(packer, length) : pack_pairs(packer, mark, key_type))) return false;
     packer->levels--;
     if (UNLIKELY(packer->out->size - start >= MEMO_MIN_BYTES) && packer->levels)
         memo_keep(packer, start, packer->deepest - packer->levels);

@@ -64,6 +64,9 @@ struct value_reader {
  */
 const char *value_read(struct value_reader *reader, struct bytes *input);
 
+/* value_push for what is small, usual and not empty. Otherwise false, with nothing pushed. */
+bool value_push_quickly(lua_State *L, const struct values *values, struct bytes packed);
+
 /* A boolean, number or string, whose bytes stay Lua's. */
 msgpack_object value_key(lua_State *L, int index);
 /* For a message: "a function", "nil". */

@@ -97,6 +97,7 @@ void value_push(lua_State *L, const struct values *values, struct bytes packed) 
         lua_pushnil(L);
         return;
     }
+    if (LIKELY(value_push_quickly(L, values, packed))) return;
     struct value_reader reader = {.L = L, .values = values};
     const char *fault = value_read(&reader, &packed);
     if (UNLIKELY(fault || packed.size))

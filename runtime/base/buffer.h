@@ -27,6 +27,19 @@ static inline struct bytes bytes_of(const char *text) { return (struct bytes){te
 static inline bool bytes_equal(struct bytes a, struct bytes b) {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
+/* memcpy for at most 32 bytes, as two moves that may overlap: less than the call would take. */
+static inline __attribute__((always_inline)) void bytes_put_short(char *to, struct bytes from) {
+#define PUT_BOTH_ENDS(width)                                                                                 \
+    (memcpy(to, from.data, width), memcpy(to + from.size - (width), from.data + from.size - (width), width))
+    if (from.size >= 8) {
+        from.size >= 16 ? PUT_BOTH_ENDS(16) : PUT_BOTH_ENDS(8);
+    } else if (from.size >= 2) {
+        from.size >= 4 ? PUT_BOTH_ENDS(4) : PUT_BOTH_ENDS(2);
+    } else if (from.size) {
+        *to = *from.data;
+    }
+#undef PUT_BOTH_ENDS
+}
 int bytes_compare(struct bytes a, struct bytes b);
 /* A terminated copy, which the caller frees. */
 char *bytes_copy(struct bytes bytes);

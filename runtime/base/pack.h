@@ -14,6 +14,9 @@
 #include <msgpack/pack_template.h>
 /* That made pack_nil, _true, _false, _int64, _uint64, _double, _array, _map, and the heads _str and _bin. */
 
+/* Heads of one byte, whose low bits are the size. */
+enum { PACK_SHORT_MAP = 0x80, PACK_SHORT_ARRAY = 0x90, PACK_SHORT_STRING = 0xa0 };
+
 #define PACKED_NIL BYTES("\xc0")
 #define PACKED_FALSE BYTES("\xc2")
 #define PACKED_TRUE BYTES("\xc3")
@@ -24,8 +27,15 @@ static inline void pack_flag(struct buffer *out, bool flag) {
 }
 /* Inside the runtime every Lua string is a `str`, whatever its bytes. */
 static inline void pack_string(struct buffer *out, struct bytes string) {
-    pack_str(out, string.size);
-    buffer_add(out, string);
+    if (string.size >= 32) {
+        pack_str(out, string.size);
+        buffer_add(out, string);
+        return;
+    }
+    char *at = buffer_reserve(out, 1 + string.size);
+    out->size += 1 + string.size;
+    *at = (char)(PACK_SHORT_STRING | string.size);
+    bytes_put_short(at + 1, string);
 }
 static inline void pack_text(struct buffer *out, const char *text) { pack_string(out, bytes_of(text)); }
 static inline void pack_blob(struct buffer *out, struct bytes blob) {

@@ -44,7 +44,7 @@ void core_close(struct core *core) {
     struct buffer *buffers[] = {
         &all,           &core->loads,     &core->outputs,  &core->dirty,   &core->suspects,
         &core->value,   &core->traceback, &core->observed, &core->awaited, &core->address,
-        &core->scratch, &core->poisoned,  &core->report,   &core->errands};
+        &core->scratch, &core->poisoned,  &core->report,   &core->errands, &core->answer};
     for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
 }
 

@@ -78,6 +78,8 @@ struct core {
 
     struct buffer poisoned; /* Hashes of the paths whose next step would crash the process. */
     struct instance *volatile running;
+    /* If set, it is asked between the steps of one core_work whether the engine wants that to return. */
+    bool (*is_wanted)(const struct core *core);
 
     struct machine *machine;
     struct places places;
@@ -105,6 +107,7 @@ struct core {
     struct version *loaded;
     struct detective *detective;
     struct message *question; /* What the running step has paused for. */
+    struct buffer answer;     /* To its last direct call. */
     /* Scratch. The first six belong to the running step. */
     struct buffer value, traceback, observed, awaited, report, address, scratch;
 };

@@ -123,8 +123,11 @@ void future_take(struct core *core, struct instance *instance, struct message *r
     struct step step;
     prepare_reply(core, instance, &step, reply, resumes);
     step.in.task = future->task;
-
-    if (!perform_resume(core, instance, &step, resumes ? task : NULL)) return;
+    if (resumes) step.direct_calls = direct_allowance(core, instance, task, future, reply);
+    if (!perform_resume(core, instance, &step, resumes ? task : NULL)) {
+        if (step.in.ref != reply->ref) direct_stand_in(core, instance, &step, future, reply);
+        return;
+    }
     consume(core, instance, future, reply, awaited);
     if (awaited) task->awaited--;
     if (UNLIKELY(waits_on)) probe_reconsider(core, instance, task); /* Its timeout has passed. */

@@ -124,10 +124,18 @@ void turn_take_signal(struct core *core, struct instance *instance, struct messa
 bool turn_wake(struct core *core, struct instance *instance);
 
 /* perform.c: running a step, and what follows from how it ended. */
+static inline void perform_clear_scratch(struct core *core) {
+    buffer_recycle(&core->value);
+    core->traceback.size = core->observed.size = core->awaited.size = 0;
+}
 void perform_prepare(struct core *core, struct instance *instance, struct step *step, enum step_kind kind);
 /* Runs a prepared step of a new task, which `cause` begins. That is on a list, and is consumed. */
 void perform_begin(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
                    struct message *cause);
+/* Its two halves, for a cause that may be made only once the step has run. */
+bool perform_first(struct core *core, struct instance *instance, struct step *step, enum task_kind kind);
+void perform_follow_first(struct core *core, struct instance *instance, struct step *step,
+                          enum task_kind kind, struct message *cause);
 /* The two halves of the same for a task that waits, which is NULL if no code is to run. The first gives
  * false if the instance has stalled; otherwise the caller consumes what it woke for, and calls the second. */
 bool perform_resume(struct core *core, struct instance *instance, struct step *step, struct task *task);
@@ -143,6 +151,16 @@ void perform_query(struct core *core, struct instance *instance, struct message 
 bool perform_summary(struct core *core, struct instance *instance, struct bytes summary, struct bytes *value);
 void perform_stall(struct core *core, struct instance *instance, struct bytes error);
 void perform_unstall(struct core *core, struct instance *instance);
+
+/* direct.c: the core's side of direct calls. */
+/* How many may follow on this reply, with which its task is about to go on. */
+uint32_t direct_allowance(const struct core *core, const struct instance *instance, const struct task *task,
+                          const struct future *future, const struct message *reply);
+/* For a step that has stalled after direct calls: has the future and its reply stand for the last of them. */
+void direct_stand_in(struct core *core, struct instance *instance, const struct step *step,
+                     struct future *future, struct message *reply);
+/* step.c. Adds it to the step's hash, and gives its id. */
+uint64_t step_note_request(struct step *step, const struct request *request, const struct place *place);
 
 /* effects.c: the other side of step.h. */
 void effects_apply(struct core *core, struct instance *instance, struct step *step);

@@ -19,8 +19,7 @@ void perform_prepare(struct core *core, struct instance *instance, struct step *
         .next_id = instance->next_id,
     };
     if (step->durable && kind < STEP_QUERY) step->hash = &step->digest;
-    buffer_recycle(&core->value);
-    core->traceback.size = core->observed.size = core->awaited.size = 0;
+    perform_clear_scratch(core);
 }
 
 void perform_execute(struct core *core, struct step *step) {
@@ -242,10 +241,13 @@ static void follow(struct core *core, struct instance *instance, struct step *st
     if (UNLIKELY(asks_to_end)) effects_drop_endings(core, step);
 }
 
-void perform_begin(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
-                   struct message *cause) {
+bool perform_first(struct core *core, struct instance *instance, struct step *step, enum task_kind kind) {
     step->in.task = instance_serial(instance);
-    if (!run(core, instance, step, kind, NULL, true)) return;
+    return run(core, instance, step, kind, NULL, true);
+}
+
+void perform_follow_first(struct core *core, struct instance *instance, struct step *step,
+                          enum task_kind kind, struct message *cause) {
     struct task *task = NULL;
     if (kind == TASK_RUN) item_drop(core, instance, &cause->item);
     if (kind <= TASK_RUN) cause = NULL; /* After `init` it is still to begin `run`. */
@@ -259,6 +261,11 @@ void perform_begin(struct core *core, struct instance *instance, struct step *st
         item_remove(core, instance, &cause->item);
     }
     follow(core, instance, step, kind, task, cause);
+}
+
+void perform_begin(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
+                   struct message *cause) {
+    if (perform_first(core, instance, step, kind)) perform_follow_first(core, instance, step, kind, cause);
 }
 
 bool perform_resume(struct core *core, struct instance *instance, struct step *step, struct task *task) {

@@ -121,6 +121,12 @@ int step_put(struct step *step, struct address to, struct bytes name, struct byt
     return 0;
 }
 
+uint64_t step_note_request(struct step *step, const struct request *request, const struct place *place) {
+    NOTE(step, DEED_REQUEST, place->hash + (uint64_t)request->timeout_ms,
+         hash_bytes(request->name) + 2ULL * request->kind + request->undoable);
+    return fresh_id(step);
+}
+
 int step_request(struct step *step, const struct request *request, struct promise *promise,
                  struct error *error) {
     static const enum message_kind kinds[] = {MESSAGE_CALL,     MESSAGE_QUERY,   MESSAGE_AWAIT,
@@ -134,9 +140,8 @@ int step_request(struct step *step, const struct request *request, struct promis
         return (int)error->code;
     }
     if (UNLIKELY(request->options.size) && check_broker(step, place, error)) return (int)error->code;
-    *promise = (struct promise){fresh_id(step), {place_path(place), request->to.incarnation}};
-    NOTE(step, DEED_REQUEST, place->hash + (uint64_t)request->timeout_ms,
-         hash_bytes(request->name) + 2ULL * request->kind + request->undoable);
+    *promise = (struct promise){step_note_request(step, request, place),
+                                {place_path(place), request->to.incarnation}};
     if (step->replaying) { /* Nothing will hold the place. */
         core->address.size = 0;
         buffer_add(&core->address, place_path(place));

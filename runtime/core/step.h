@@ -82,7 +82,8 @@ struct step {
     bool durable, replaying;
     struct program *program;
     struct mind *mind;
-    struct fiber *fiber; /* NULL for a new task; the behaviour then sets it, and the core drops it. */
+    struct fiber *fiber;   /* NULL for a new task; the behaviour then sets it, and the core drops it. */
+    uint32_t direct_calls; /* How many more it may make; see below. */
 
     /* Set by the behaviour. */
     enum step_outcome outcome;
@@ -99,6 +100,7 @@ struct step {
     /* The core's own. */
     struct core *core;
     struct instance *instance;
+    struct instance *callee; /* Of its last direct call. */
     struct link *effects;
     struct message *endings[STEP_ENDINGS];
     enum wait_mode mode;
@@ -229,5 +231,17 @@ void step_wait(struct step *step, enum wait_mode mode, struct when until);
 void step_wait_for(struct step *step, uint64_t id);
 /* The wait is also for what was left of the one that this step ended. */
 void step_wait_on(struct step *step);
+
+/* A direct call is one to an idle instance nearby, whose step runs within the caller's C call. It spares the
+ * messages, the future and the wait, and leaves the same steps and journals as they would.
+ * This gives the callee if the step, whose task must have no undo or shield, may end with such a call. */
+struct instance *step_find_callee(struct step *step, struct address to);
+/* Whether either side keeps a journal. If not, the behaviour may hand the payload over by itself. */
+bool step_call_is_journaled(const struct step *step);
+/* Calls the one just found. The behaviour has ended the step on its side, and is ready to run another.
+ * If this is true, `step` has become the next, which has the reply. Otherwise it must end by waiting for
+ * `id`.
+ */
+bool step_call_directly(struct step *step, struct bytes name, struct bytes payload, uint64_t *id);
 
 #endif

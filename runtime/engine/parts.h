@@ -43,6 +43,7 @@ struct worker {
     bool has_errands;
 
     _Alignas(64) struct core core;
+    int64_t batch_ms; /* When its present batch of steps began. The worker's alone. */
 };
 
 struct ticket {

@@ -153,15 +153,18 @@ static void swap(struct buffer *a, struct buffer *b) {
     *b = first;
 }
 
+static bool is_batch_over(const struct core *core) {
+    const struct worker *worker = CONTAINER_OF(core, struct worker, core);
+    return atomic_load_explicit(&worker->engine->cut, memory_order_relaxed) != worker->sealed ||
+           clock_coarse_ms() != worker->batch_ms;
+}
+
 static bool run_steps(struct worker *worker) {
-    struct engine *engine = worker->engine;
     struct core *core = &worker->core;
-    int64_t began_ms = clock_coarse_ms();
+    worker->batch_ms = clock_coarse_ms();
     for (unsigned i = 0; i < BATCH_STEPS && !is_far_ahead(core) && !core->failure.code; i++) {
         if (!core_work(core)) return false;
-        if (atomic_load_explicit(&engine->cut, memory_order_relaxed) != worker->sealed ||
-            clock_coarse_ms() != began_ms)
-            break;
+        if (is_batch_over(core)) break;
     }
     core_route(core);
     return true;
@@ -232,6 +235,8 @@ void *worker_main(void *context) {
     struct core *core = &worker->core;
     struct shift shift = {.busy = true};
     core_start(core);
+    /* In virtual time, the order of steps must not depend on how long they take. */
+    if (!engine->options.virtual_time) core->is_wanted = is_batch_over;
     crash_watch(worker);
     pthread_mutex_lock(&engine->lock);
     while (!engine->stopping) {
