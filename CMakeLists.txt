@@ -108,6 +108,10 @@ set_target_properties(library PROPERTIES OUTPUT_NAME stemma VERSION ${PROJECT_VE
 
 include(scripts/install/install.cmake)
 
+# For the specs' own programs, each of which so links only what it calls.
+add_library(runtime_archive STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(runtime_archive PUBLIC common)
+add_subdirectory(spec/simulation)
 if(STEMMA_SANITIZE MATCHES address OR CMAKE_C_CLANG_TIDY)
   add_subdirectory(spec/fuzz)
 endif()

@@ -3,14 +3,10 @@ add_library(fuzz_common OBJECT fuzz.c $<$<NOT:$<BOOL:${STEMMA_FUZZ}>>:replay.c>)
 target_include_directories(fuzz_common PUBLIC .)
 target_link_libraries(fuzz_common PUBLIC common)
 
-# As an archive, so that each program is quick to link: it takes only what it calls.
-add_library(fuzz_runtime STATIC $<TARGET_OBJECTS:common>)
-set_target_properties(fuzz_runtime PROPERTIES LINKER_LANGUAGE C)
-
 file(GLOB TARGET_SOURCES CONFIGURE_DEPENDS targets/*.c)
 foreach(source IN LISTS TARGET_SOURCES)
   get_filename_component(name ${source} NAME_WE)
   add_executable(fuzz_${name} ${source})
-  target_link_libraries(fuzz_${name} PRIVATE fuzz_common fuzz_runtime ${LUA_ARCHIVE} ${CMAKE_DL_LIBS})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_common runtime_archive ${LUA_ARCHIVE} ${CMAKE_DL_LIBS})
   target_link_options(fuzz_${name} PRIVATE $<$<BOOL:${STEMMA_FUZZ}>:-fsanitize=fuzzer>)
 endforeach()

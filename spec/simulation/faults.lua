@@ -1,0 +1,84 @@
+-- Keeps the nodes running, as their supervisor would, and makes trouble for them.
+local world = require "spec.simulation.world"
+
+local between, pick = world.between, world.pick
+local faults = {}
+local absent_until, skews, most_skew = {}, {}, 0
+
+local function draw_settings()
+  return {
+    workers = pick { 1, 2, 2, 3 }, verify_replay = math.random(12) == 1,
+    limits = { resident = pick { 0, 3, 1000, 1000 }, mailbox = pick { 4, 1000, 1000 } },
+  }
+end
+
+local function set_clock(node, skew)
+  skews[node], most_skew = skew, math.max(most_skew, skew)
+  sim.skew(node, skew)
+end
+
+local function leave(node, how)
+  absent_until[node] = sim.now() + (math.random(3) == 1 and between(0, world.shared and 8 or 2) or 0)
+  how(node)
+end
+
+local ANYWHERE = {
+  { "kill", function(node) leave(node, sim.kill) end },
+  { "stop", function(node) leave(node, sim.stop) end },
+  { "crash at a write", function(node) sim.doom(node, pick { "crash before", "crash after" }) end },
+  { "failed write", function(node) sim.doom(node, pick { "fail before", "fail after" }) end },
+  { "freeze", function(node) sim.freeze(node, between(0, pick { 1, world.shared and 9 or 3 })) end },
+  { "clock jump", function(node)
+    node = world.shared and pick { 0, node } or node
+    set_clock(node, (skews[node] or 0) + (math.random(10) == 1 and 3600 or between(-3, 3)))
+  end },
+}
+
+local IN_A_CLUSTER = {
+  { "cut off", function(node) sim.cut(node, between(0, pick { 0.1, 9 })) end },
+  { "outage", function()
+    local duration = between(0, pick { 0.1, 7 })
+    for node = 1, world.nodes do sim.cut(node, duration) end
+  end },
+  { "power loss", function() for node = 1, world.nodes do leave(node, sim.kill) end end },
+  { "drain", function(node) world.beside(function() world.try("drain", "node" .. node) end) end },
+}
+
+function faults.supervise()
+  for node = 2, world.nodes do absent_until[node] = math.random(3) == 1 and between(0, world.length) or 0 end
+  sim.spawn(function()
+    while true do
+      for node = 1, world.nodes do
+        local is_due = sim.now() >= (absent_until[node] or 0)
+        if is_due and sim.status(node) == "down" then sim.start(node, draw_settings()) end
+      end
+      sim.sleep(0.1)
+    end
+  end)
+end
+
+---Each run has only some kinds of trouble, so that the rarer effects of each get their chance.
+function faults.begin()
+  local kinds = {}
+  for _, list in ipairs { ANYWHERE, world.shared and IN_A_CLUSTER or {} } do
+    for _, kind in ipairs(list) do kinds[#kinds + 1] = math.random(2) == 1 and kind or nil end
+  end
+  if #kinds == 0 then return end
+  world.during_storm(world.length / pick { 3, 6, 12 }, function()
+    local kind, node = pick(kinds), math.random(world.nodes)
+    sim.note(("fault at node %d: %s"):format(node, kind[1]))
+    kind[2](node)
+  end)
+end
+
+---Timers that were set by a clock far ahead would be long in coming, so all clocks go to the furthest.
+function faults.heal()
+  for node = 1, world.nodes do
+    absent_until[node] = 0
+    sim.doom(node, nil)
+    set_clock(node, most_skew)
+  end
+  set_clock(0, most_skew)
+end
+
+return faults

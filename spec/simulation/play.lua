@@ -1,0 +1,77 @@
+-- One run: workloads go on through a storm of faults, the faults end, and then all must come right.
+-- A workload is a function that sets itself going, and gives one that raises unless its end is as it should be.
+package.path = "?.lua"
+local faults = require "spec.simulation.faults"
+local world = require "spec.simulation.world"
+
+local PATIENCE = 120
+local BANK = require "spec.simulation.workloads.bank"
+local OTHERS = {
+  (require "spec.simulation.workloads.chaos"),
+  (require "spec.simulation.workloads.generated"),
+  (require "spec.simulation.workloads.walkers"),
+}
+
+local function check_node()
+  local rows = world.ask("list", { status = "live" })
+  for _, row in ipairs(rows) do
+    if row.status == "stalled" then error(row.path .. ": " .. world.ask("inspect", row.path).error.message, 0) end
+  end
+  local total = world.ask("summary", "/").instances.total
+  world.check(total == #rows, "the roll-up has %d live instances, and the list %d", total, #rows)
+end
+
+local function check_logs()
+  for _, entry in ipairs(sim.logs()) do
+    world.check(entry.level ~= "error" or entry.path:find("^/w"), "%s has logged: %s", entry.path, entry.text)
+  end
+end
+
+-- Work that is still under way fails a check too, so each is tried until the time is up.
+local function await(checks)
+  local deadline, pause = sim.now() + PATIENCE, 0.5
+  for _, check in ipairs(checks) do
+    while true do
+      local ok, complaint = pcall(check)
+      if ok then break end
+      if sim.now() > deadline then error(complaint, 0) end
+      sim.note("not yet: " .. tostring(complaint))
+      sim.sleep(pause)
+      pause = pause * 1.5
+    end
+  end
+end
+
+return function(seed, plant)
+  math.randomseed(seed)
+  world.shared = false
+  world.nodes = world.shared and math.random(2, 4) or 1
+  world.length = world.shared and world.between(6, 16) or world.between(2, 8)
+  sim.set_up(world.shared, world.pick { 0.0002, 0.002, 0.02 }, plant)
+  sim.spawn(function()
+    sim.sleep(world.length + 5 * PATIENCE)
+    error("a request is never answered", 0)
+  end)
+  faults.supervise()
+
+  world.stormy = true
+  local checks = { function() world.check(world.busy == 0, "a request is never answered") end }
+  local other = OTHERS[math.random(2 * #OTHERS)]
+  if not other or math.random(3) == 1 then table.insert(checks, BANK()) end
+  if other then table.insert(checks, other()) end
+  table.insert(checks, check_node)
+  faults.begin()
+  sim.sleep(world.length)
+
+  sim.note("the storm is over")
+  world.stormy = false
+  faults.heal()
+  await(checks)
+  if math.random(3) == 1 then
+    sim.note("all has come right, and must stay so through a last crash")
+    sim.kill(math.random(world.nodes))
+    sim.sleep(1)
+    await(checks)
+  end
+  check_logs()
+end

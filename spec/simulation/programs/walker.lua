@@ -1,0 +1,19 @@
+-- A walker's place is in a local, so only replay can bring it back. With another stride it must stall or stay.
+local stemma = require "stemma"
+
+local STRIDE = 1
+
+local walker = stemma.process("walker")
+function walker:run(steps)
+  local place = 0
+  for step = 1, steps do
+    place = place + STRIDE
+    self.state.step = step
+    self:send("/track:" .. self.id, "reach", place)
+    self:sleep(0.5)
+  end
+end
+
+local track = stemma.process("track", { on_demand = true })
+function track:init() self.state.places = stemma.list() end
+function track.on:reach(place) table.insert(self.state.places, place) end

@@ -1,0 +1,80 @@
+-- What a run's workloads share: its nodes, and ways to ask them.
+local world = { nodes = 1, stormy = false, busy = 0, EPOCH = 1893974400 }
+
+function world.pick(list) return list[math.random(#list)] end
+function world.between(least, most) return least + math.random() * (most - least) end
+
+function world.read(path)
+  local file <close> = assert(io.open(path))
+  return file:read("a")
+end
+
+---Raises unless it holds.
+function world.check(holds, format, ...)
+  if not holds then error(format:format(...), 0) end
+end
+
+local function perform(key, operation, ...)
+  local client <close> = sim.connect(math.random(world.nodes), key)
+  local ok, answer = pcall(client[operation], client, ...)
+  world.check(ok or answer.code and not answer.code:find("^bad_"), "%s: %s", operation, answer)
+  return ok, answer
+end
+
+---Asks any node, once.
+---@return boolean ok
+---@return any answer Or the error.
+function world.try(operation, ...) return perform(nil, operation, ...) end
+
+---Asks until a node answers.
+---@param key string? For idempotency.
+---@return boolean ok
+---@return any answer Or the error.
+function world.insist(key, operation, ...)
+  while true do
+    local ok, answer = perform(key, operation, ...)
+    if ok or answer.code ~= "unavailable" and answer.code ~= "full" then return ok, answer end
+    sim.sleep(world.between(0.1, 0.5))
+  end
+end
+
+---The same, and raises an error that is the answer.
+function world.ask(operation, ...)
+  local ok, answer = world.insist(nil, operation, ...)
+  world.check(ok, "%s: %s", operation, answer)
+  return answer
+end
+
+---Runs beside the rest. The run fails if it has not returned long after the storm.
+function world.beside(deed)
+  world.busy = world.busy + 1
+  sim.spawn(function()
+    deed()
+    world.busy = world.busy - 1
+  end)
+end
+
+---Does a deed again and again while the storm lasts, with pauses of this length on average.
+function world.during_storm(pause, deed)
+  world.beside(function()
+    sim.sleep(world.between(0, pause))
+    while world.stormy do
+      deed()
+      sim.sleep(math.random(3) == 1 and 0 or world.between(0, 3 * pause))
+    end
+  end)
+end
+
+---Deploys a program, and in some runs goes on to deploy edits of it, upgrade to them, and roll back.
+---@param edit? fun(source: string): string
+function world.deploy(name, source, processes, edit)
+  world.ask("deploy", { [name] = source })
+  if math.random(2) == 1 then return end
+  world.during_storm(world.length / 3, function()
+    local process, deed = world.pick(processes), math.random(5)
+    if deed <= 3 then world.try("deploy", { [name] = (edit and edit(source) or source) .. "-- " .. math.random(3) }) end
+    if deed >= 3 then world.try(deed == 5 and "rollback" or "upgrade", process, deed == 5 and 1 or nil) end
+  end)
+end
+
+return world
