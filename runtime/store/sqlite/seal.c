@@ -10,6 +10,8 @@
 enum { SEAL_BYTES = 8 };
 /* Of SQLite's header, at the start of the file. */
 enum { HEADER_BYTES = 100, HEADER_PAGE_SIZE = 16, HEADER_RESERVED = 20 };
+/* The first byte of a page of a b-tree. */
+enum { INDEX_INTERIOR = 2, TABLE_INTERIOR = 5, INDEX_LEAF = 10, TABLE_LEAF = 13 };
 enum { SEAL_AT = SEAL_PAGE_BYTES - SEAL_BYTES };
 
 /* Lies behind the default VFS's own file. */
@@ -39,6 +41,20 @@ static uint64_t seal_of(const char *page, int64_t offset) {
     return GUINT64_TO_BE(hash);
 }
 
+/* A torn write can leave zeros for the seal and the cells before it. SQLite would take those for rows that
+ * sort first, and a search would pass them by. No cell begins with four zeros. */
+static bool has_blank_cell(const unsigned char *page, int64_t offset) {
+    const unsigned char *head = page + (offset == 0 ? HEADER_BYTES : 0);
+    bool is_leaf = head[0] == INDEX_LEAF || head[0] == TABLE_LEAF;
+    if (!is_leaf && head[0] != INDEX_INTERIOR && head[0] != TABLE_INTERIOR) return false;
+    const unsigned char *pointer = head + (is_leaf ? 8 : 12);
+    for (int left = head[3] << 8 | head[4]; left && pointer < page + SEAL_AT; left--, pointer += 2) {
+        int at = pointer[0] << 8 | pointer[1];
+        if (at < SEAL_AT && memcmp(page + at, "\0\0\0", 4) == 0) return true;
+    }
+    return false;
+}
+
 /* Pages in the cache and the WAL have zeros for a seal. Those pass, since the sqlite3 shell, just by opening
  * a store that was killed, copies its WAL into the file. */
 static int sealed_read(sqlite3_file *file, void *data, int size, sqlite3_int64 offset) {
@@ -50,7 +66,8 @@ static int sealed_read(sqlite3_file *file, void *data, int size, sqlite3_int64 o
     uint64_t seal;
     memcpy(&seal, page + SEAL_AT, SEAL_BYTES);
     memset(page + SEAL_AT, 0, SEAL_BYTES);
-    return rc == SQLITE_OK && (seal == 0 || seal == seal_of(page, offset)) ? SQLITE_OK : SQLITE_CORRUPT;
+    bool is_sound = seal ? seal == seal_of(page, offset) : !has_blank_cell(data, offset);
+    return rc == SQLITE_OK && is_sound ? SQLITE_OK : SQLITE_CORRUPT;
 }
 
 static int sealed_write(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset) {
