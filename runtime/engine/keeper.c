@@ -4,6 +4,7 @@
 
 /* Instances are woken in batches, as fast as the workers get through them, but never not at all. */
 enum { WAKE_BATCH = 1024, MOST_BEHIND = 768, LONGEST_WAKE_PAUSE_MS = 250, TIDY_PERIOD_MS = 1000 };
+enum { LOAD_BATCH = 256 };
 
 void keeper_fail(struct engine *engine, const struct error *error) {
     if (engine->failure.code) return;
@@ -17,28 +18,51 @@ void keeper_fail(struct engine *engine, const struct error *error) {
     pthread_cond_broadcast(&engine->settled);
 }
 
-static void pack_row(void *out, const struct row *row) {
-    struct row found = *row;
-    found.change = ROW_REPLACE;
-    row_pack(out, &found);
+struct loading {
+    struct engine *engine;
+    struct buffer *answers; /* One for each worker. */
+    struct row keys[LOAD_BATCH];
+    size_t count, answered;
+};
+
+static void answer_load(struct loading *loading, const struct row *row) {
+    struct engine *engine = loading->engine;
+    row_pack(&loading->answers[worker_for(engine, row->path, row->scope) - engine->workers], row);
+    loading->answered++;
+}
+
+/* Rows come in the order of the keys, so those that were passed over have none. */
+static void take_loaded(void *context, const struct row *row) {
+    struct loading *loading = context;
+    while (row_compare_keys(&loading->keys[loading->answered], row) != 0)
+        answer_load(loading, &loading->keys[loading->answered]);
+    answer_load(loading, row);
+}
+
+static int load_batch(struct loading *loading, struct bytes *requests, struct error *error) {
+    loading->count = loading->answered = 0;
+    for (struct record record; loading->count < LOAD_BATCH && record_read(&record, requests);) {
+        struct row *key = &loading->keys[loading->count++];
+        *key = (struct row){.path = record_bytes(&record), .change = ROW_DELETE};
+        key->scope = (uint32_t)record_number(&record);
+    }
+    int rc = row_load_many(loading->engine->options.store, loading->keys, loading->count, take_loaded,
+                           loading, error);
+    while (!rc && loading->answered < loading->count) answer_load(loading, &loading->keys[loading->answered]);
+    return rc;
 }
 
 /* `answers` has a buffer for each worker. */
 static void serve_loads(struct engine *engine, struct buffer *answers) {
-    struct store *store = engine->options.store;
     struct buffer requests = engine->loads;
-    struct bytes rest = buffer_bytes(&requests);
     struct error error = {.code = STEMMA_OK};
+    struct loading loading;
+    loading.engine = engine;
+    loading.answers = answers;
     engine->loads = (struct buffer){0};
     pthread_mutex_unlock(&engine->lock);
-    for (struct record record; !error.code && record_read(&record, &rest);) {
-        struct row key = {.path = record_bytes(&record), .change = ROW_DELETE};
-        key.scope = (uint32_t)record_number(&record);
-        struct buffer *out = &answers[worker_for(engine, key.path, key.scope) - engine->workers];
-        size_t before = out->size;
-        store->load(store, key.path, key.scope, pack_row, out, &error);
-        if (out->size == before) row_pack(out, &key);
-    }
+    for (struct bytes rest = buffer_bytes(&requests); rest.size && !error.code;)
+        load_batch(&loading, &rest, &error);
     buffer_free(&requests);
     pthread_mutex_lock(&engine->lock);
     if (error.code) keeper_fail(engine, &error);

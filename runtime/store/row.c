@@ -48,6 +48,21 @@ void row_pack(struct buffer *out, const struct row *row) {
 
 void row_gather(void *buffer, const struct row *row) { row_pack_end(buffer, row_pack_begin(buffer, row)); }
 
+void row_visit_with(struct row row, struct bytes body, row_visitor visit, void *context) {
+    row.change = ROW_REPLACE;
+    row.body = body;
+    visit(context, &row);
+}
+
+int row_load_many(struct store *store, const struct row *keys, size_t count, row_visitor visit, void *context,
+                  struct error *error) {
+    if (store->load_many) return store->load_many(store, keys, count, visit, context, error);
+    int rc = 0;
+    for (size_t i = 0; i < count && !rc; i++)
+        rc = store->load(store, keys[i].path, keys[i].scope, visit, context, error);
+    return rc;
+}
+
 bool row_unpack(struct bytes *input, struct row *row) {
     struct record record;
     if (!record_read(&record, input)) return false;

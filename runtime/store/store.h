@@ -117,6 +117,9 @@ struct store {
 
     /* Visits the row under a key, with its whole body, if there is one; also if it has expired. */
     int (*load)(struct store *, struct bytes path, uint32_t scope, row_visitor, void *, struct error *);
+    /* Optional: the same for several keys, in their order, where each call costs a round trip. */
+    int (*load_many)(struct store *, const struct row *keys, size_t count, row_visitor, void *,
+                     struct error *);
     /* Visits rows without their bodies, in the byte order of their paths. */
     int (*list)(struct store *, const struct row_filter *, row_visitor, void *, struct error *);
     /* Visits up to `limit` rows past the cursor that wake by `until_ms`, soonest first and without their
@@ -147,5 +150,7 @@ struct store {
 
 /* Makes the folder if need be, and is `refused` while another holds it. NULL is a store in memory. */
 int store_open_sqlite(const char *folder, struct store **store, struct error *error);
+/* Makes its tables if need be. The store has `commons`, and commits only once it has joined. */
+int store_open_postgresql(const char *url, struct store **store, struct error *error);
 
 #endif
