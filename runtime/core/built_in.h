@@ -26,6 +26,8 @@ struct built_in {
     /* Follows every arrival, alarm and loaded page, also while it is suspended. Once it is ending, one of
      * these has to clear INSTANCE_LINGERS. */
     void (*turn)(struct core *, struct instance *);
+    /* Another node has gone; see core_run_is_live. May be NULL. */
+    void (*bereave)(struct core *, struct instance *);
     /* Brings its items up to date for a commit. May be NULL. */
     void (*seal)(struct core *, struct instance *);
     /* Appends its state, for people. */

@@ -12,7 +12,7 @@ void core_open(struct core *core, const struct core_options *options) {
 
 void core_start(struct core *core) { core->machine = core->options.behaviour->open(&core->options.limits); }
 
-static void visit_instances(struct core *core, void (*visit)(struct instance *, void *), void *context) {
+void core_visit(struct core *core, void (*visit)(struct instance *, void *), void *context) {
     for (size_t i = 0; i <= core->places.mask; i++)
         for (struct place *place = core->places.buckets[i]; place; place = place->next)
             for (struct instance *instance = place->instances; instance; instance = instance->twin)
@@ -23,7 +23,7 @@ static void gather(struct instance *instance, void *all) { instances_add(all, in
 
 void core_close(struct core *core) {
     struct buffer all = {0};
-    visit_instances(core, gather, &all);
+    core_visit(core, gather, &all);
     for (size_t i = 0; i < instances_count(&all); i++) {
         instances_of(&all)[i]->parent = NULL;
         instance_free(core, instances_of(&all)[i]);
@@ -44,7 +44,8 @@ void core_close(struct core *core) {
     struct buffer *buffers[] = {
         &all,           &core->loads,     &core->outputs,  &core->dirty,   &core->suspects,
         &core->value,   &core->traceback, &core->observed, &core->awaited, &core->address,
-        &core->scratch, &core->poisoned,  &core->report,   &core->errands, &core->answer};
+        &core->scratch, &core->poisoned,  &core->report,   &core->errands, &core->answer,
+        &core->exports};
     for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
 }
 
@@ -70,7 +71,7 @@ void core_receive(struct core *core, struct bytes envelopes, bool recovered) {
         struct envelope envelope;
         envelope_read(&envelope, &record);
         if (recovered && !outlasts_restart(&envelope)) continue;
-        if (recovered && envelope.kind == MESSAGE_UNMARK) {
+        if (envelope.kind == MESSAGE_UNMARK) {
             if (core->options.index == 0) errand_post(core, NULL, &envelope, true);
             continue;
         }
@@ -136,6 +137,20 @@ bool core_work(struct core *core) {
     return true;
 }
 
+static void gather_built_in(struct instance *instance, void *all) {
+    if (instance->presence == PRESENCE_LIVE && instance->version->built_in) instances_add(all, instance);
+}
+
+void core_bereave(struct core *core) {
+    struct buffer all = {0};
+    core_visit(core, gather_built_in, &all);
+    for (size_t i = 0; i < instances_count(&all); i++) {
+        struct instance *instance = instances_of(&all)[i];
+        if (instance->version->built_in->bereave) instance->version->built_in->bereave(core, instance);
+    }
+    buffer_free(&all);
+}
+
 struct census {
     row_visitor visit;
     void *context;
@@ -149,5 +164,5 @@ static void count_in(struct instance *instance, void *context) {
 }
 
 void core_census(struct core *core, row_visitor visit, void *context) {
-    visit_instances(core, count_in, &(struct census){visit, context});
+    core_visit(core, count_in, &(struct census){visit, context});
 }

@@ -9,6 +9,7 @@
 #include "core/monitor/rollup.h"
 #include "core/outside.h"
 #include "core/page.h"
+#include "core/roster.h"
 #include "core/watchlist.h"
 
 struct core_options {
@@ -19,6 +20,8 @@ struct core_options {
     struct limits limits;
     bool verify_replay;
     uint64_t run; /* Tells this run of the node from the earlier ones. */
+    const struct roster *roster; /* NULL unless the node is in a cluster. */
+    bool scatters;               /* Every child is placed `anywhere`. */
     uint64_t seed;
     uint64_t salt[2]; /* Random, whatever the seed. */
     const struct outside *outside;
@@ -66,6 +69,7 @@ struct core {
 
     /* For the engine to carry off. */
     struct buffer *outboxes; /* Envelopes, for each other worker. */
+    struct buffer exports;   /* The same, for other nodes. */
     bool posted;             /* To any of them. */
     struct buffer loads;     /* [path, scope] for the store. */
     struct buffer outputs;   /* They wait for the next commit. */
@@ -144,6 +148,19 @@ static inline bool core_is_dirty(const struct core *core) { return core->dirty.s
  */
 void core_evict(struct core *core, uint64_t committed);
 bool core_wants_eviction(const struct core *core);
+
+/* Whether the clients of that run of a node may still be there. */
+static inline bool core_run_is_live(const struct core *core, uint64_t run) {
+    return run == core->options.run || roster_has(core->options.roster, run);
+}
+/* Another node has gone, and its clients with it. */
+void core_bereave(struct core *core);
+
+/* Why a partition had better stay on this node: the first is a must. */
+enum pin { PIN_FIRM, PIN_CALLS, PIN_MEMORY, PIN_COUNT };
+void core_find_pins(struct core *core, struct partitions pinned[PIN_COUNT]);
+/* Forgets partitions that are stored, and appends the envelopes that were on their way to them. */
+void core_release(struct core *core, const struct partitions *partitions, struct buffer *messages);
 
 /* Visits the live memory-only instances, in no order. */
 void core_census(struct core *core, row_visitor visit, void *context);

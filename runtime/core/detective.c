@@ -20,6 +20,7 @@ static void probe(struct core *core, struct wait_node *node) {
     struct message *message = message_bare(MESSAGE_PROBE);
     message->ref = node->item.id;
     message->number = node->kind;
+    message->from_incarnation = core->options.run;
     core->detective->unanswered++;
     post_to(core, NULL, node->place, node->incarnation, message);
 }

@@ -79,7 +79,8 @@ static void write_list(struct instance *instance, enum list list, bool whole, st
     for (struct item *item = from; item; item = item_after(instance, item)) {
         item->marks &= ~ITEM_CHANGED;
         if (!instance_is_durable(instance) && !(item->marks & ITEM_OWED)) continue;
-        if (list == LIST_DEFERRED && item->kind >= MESSAGE_PASSING) continue;
+        if (list == LIST_DEFERRED && item->kind >= MESSAGE_PASSING && !(item->flags & MESSAGE_FROM_DURABLE))
+            continue;
         if (!(item->marks & ITEM_STORED)) instance->ledger->item_bytes += item_weight(item);
         item->marks |= ITEM_STORED;
         write_item(instance, item, out);
@@ -258,7 +259,7 @@ static bool relate(struct core *core, struct instance *instance) {
         if (task) task->roots += future_is_of_root(future);
     }
     EACH_ITEM(struct message, watcher, instance, LIST_WATCHERS) /* Clients do not outlast a restart. */
-    if (!watcher->from && watcher->from_incarnation != core->options.run)
+    if (!watcher->from && !core_run_is_live(core, watcher->from_incarnation))
         item_drop(core, instance, &watcher->item);
     struct ledger *ledger = instance->ledger;
     if (ledger->replay_from > ledger->journal.size) return false;

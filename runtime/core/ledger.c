@@ -154,10 +154,10 @@ static void seal(struct core *core, struct instance *instance, uint64_t number, 
     ledger_age(core, instance);
 }
 
-static void pack_messages(struct buffer *out, struct link *ring) {
+static void pack_messages(const struct core *core, struct buffer *out, struct link *ring) {
     for (struct link *link = ring; link; link = ring_after(ring, link)) {
         struct envelope envelope = message_envelope((struct message *)link);
-        if (envelope.kind < MESSAGE_PASSING) envelope_pack(out, &envelope);
+        if (envelope.kind < MESSAGE_PASSING || core->options.roster) envelope_pack(out, &envelope);
     }
 }
 
@@ -172,7 +172,7 @@ void core_seal(struct core *core, uint64_t number, struct buffer *rows, struct b
     core->unsealed_bytes = 0;
     struct link *loading = core->shelves[SHELF_LOADING];
     for (struct link *link = loading; link; link = ring_after(loading, link))
-        pack_messages(transit, CONTAINER_OF(link, struct ledger, age)->instance->lists[LIST_URGENT]);
+        pack_messages(core, transit, CONTAINER_OF(link, struct ledger, age)->instance->lists[LIST_URGENT]);
 }
 
 static size_t shelf_limit(const struct core *core, enum shelf shelf) {

@@ -7,6 +7,7 @@
 #include "base/record.h"
 #include "core/item.h"
 #include "core/place.h"
+#include "store/partitions.h"
 
 /* Stored: only ever add to these, within their group. */
 enum message_kind {
@@ -66,7 +67,7 @@ enum message_kind {
     MESSAGE_ALARM,       /* The timer of a built-in process. */
     MESSAGE_HOLDINGS,    /* What such a process keeps; it alone knows the meaning. */
 
-    /* These mean nothing after a restart. */
+    /* These mean nothing after a restart, but to the other nodes of a cluster. */
     MESSAGE_PASSING = 128,
     MESSAGE_LOAD = MESSAGE_PASSING,
     MESSAGE_UPGRADE, /* number: the version */
@@ -79,6 +80,7 @@ enum message_kind {
     MESSAGE_PARDON,  /* For the held sender `ref`. */
     MESSAGE_FETCHED, /* This and the next answer errands; see outside.h. */
     MESSAGE_TRANSACTED,
+    MESSAGE_HAIL,    /* For another node itself. */
     MESSAGE_SUSPECT, /* This and the next go to the detective, not to a path. */
     MESSAGE_FINDING,
 };
@@ -86,7 +88,7 @@ enum message_kind {
 enum message_flag {
     MESSAGE_ASKS = 1 << 0, /* Gets one reply, under `ref`. */
     MESSAGE_OK = 1 << 1,
-    MESSAGE_FROM_DURABLE = 1 << 2,
+    MESSAGE_FROM_DURABLE = 1 << 2, /* Or from another node: its sender may outlast a crash of this one. */
     MESSAGE_INTERIM = 1 << 3,     /* A reply to a request that goes on, and will be answered again. */
     MESSAGE_MEMORY_ONLY = 1 << 4, /* Of a spawn, as is the next. */
     MESSAGE_AWAY = 1 << 5,
@@ -141,6 +143,9 @@ void envelope_pack(struct buffer *out, const struct envelope *envelope);
 void envelope_read(struct envelope *envelope, struct record *record);
 /* The partition that a prefix of a path chooses. */
 uint32_t envelope_partition(struct bytes path, size_t scope);
+static inline bool envelope_is_for(const struct envelope *envelope, const struct partitions *partitions) {
+    return envelope->to.size && partitions_have(partitions, envelope_partition(envelope->to, envelope->scope));
+}
 
 static inline struct bytes message_name(const struct message *message) {
     return (struct bytes){message->bytes, message->name_size};

@@ -31,6 +31,8 @@ static inline void core_hatch(struct core *core, struct instance *instance) {
     core->counts.ready++;
 }
 uint64_t core_random(struct core *core);
+/* All that are resident, of which it must make and free none. */
+void core_visit(struct core *core, void (*visit)(struct instance *, void *), void *context);
 
 /* post.c: sending. */
 
@@ -44,7 +46,8 @@ void post_to(struct core *core, struct instance *from, struct place *to, uint64_
 void post_to_parent(struct core *core, struct instance *from, struct message *message);
 /* Passes it on to the worker that has its scope. */
 void post_onward(struct core *core, struct message *message);
-void post_to_detective(struct core *core, struct message *message);
+/* To that of the node with this run. */
+void post_to_detective(struct core *core, uint64_t run, struct message *message);
 /* `flags` are the reply's. Nothing happens unless the request asks. */
 void post_reply(struct core *core, struct instance *from, const struct message *request, uint32_t flags,
                 struct bytes value);

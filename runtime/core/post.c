@@ -4,24 +4,40 @@
 #include "base/pack.h"
 #include "core/parts.h"
 
-static void post_to_worker(struct core *core, unsigned worker, struct message *message) {
-    if (worker == core->options.index) {
-        ring_append(&core->queue, &message->item.link);
-        return;
-    }
+static void send_off(struct core *core, struct buffer *outbox, struct message *message) {
     struct envelope envelope = message_envelope(message);
-    envelope_pack(&core->outboxes[worker], &envelope);
+    envelope_pack(outbox, &envelope);
     core->posted = true;
     message_free(&core->places, message);
 }
 
-void post_onward(struct core *core, struct message *message) {
-    unsigned workers = core->options.workers;
-    unsigned worker = workers > 1 ? envelope_partition(place_path(message->to), message->scope) % workers : 0;
-    post_to_worker(core, worker, message);
+static void post_to_worker(struct core *core, unsigned worker, struct message *message) {
+    if (worker == core->options.index) {
+        ring_append(&core->queue, &message->item.link);
+    } else {
+        send_off(core, &core->outboxes[worker], message);
+    }
 }
 
-void post_to_detective(struct core *core, struct message *message) { post_to_worker(core, 0, message); }
+void post_onward(struct core *core, struct message *message) {
+    bool has_choice = core->options.workers > 1 || core->options.roster;
+    uint32_t partition = has_choice ? envelope_partition(place_path(message->to), message->scope) : 0;
+    if (LIKELY(roster_holds(core->options.roster, partition))) {
+        post_to_worker(core, partition % core->options.workers, message);
+        return;
+    }
+    message->item.flags |= MESSAGE_FROM_DURABLE;
+    send_off(core, &core->exports, message);
+}
+
+void post_to_detective(struct core *core, uint64_t run, struct message *message) {
+    message->to_incarnation = run;
+    if (run == core->options.run) {
+        post_to_worker(core, 0, message);
+    } else {
+        send_off(core, &core->exports, message);
+    }
+}
 
 void post_sign(struct instance *from, struct message *message) {
     message->from = place_hold(from->place);
@@ -69,6 +85,13 @@ void post_reply(struct core *core, struct instance *from, const struct message *
         pack_uint64(&core->outputs, request->ref);
         pack_flag(&core->outputs, flags & MESSAGE_OK);
         pack_blob(&core->outputs, value);
+    } else if (core->options.roster) {
+        envelope_pack(&core->exports, &(struct envelope){.kind = MESSAGE_REPLY,
+                                                         .flags = flags,
+                                                         .to_incarnation = request->from_incarnation,
+                                                         .ref = request->ref,
+                                                         .payload = value});
+        core->posted = true;
     }
 }
 

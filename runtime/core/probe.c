@@ -54,7 +54,7 @@ static void report(struct core *core, struct instance *instance, uint32_t flags)
     struct message *message = message_bare(MESSAGE_SUSPECT);
     message->item.flags = flags;
     post_sign(instance, message);
-    post_to_detective(core, message);
+    post_to_detective(core, core->options.run, message);
     instance->flags = (instance->flags | INSTANCE_ON_TRIAL) & ~INSTANCE_DOUBTED;
 }
 
@@ -228,7 +228,7 @@ void probe_answer(struct core *core, struct instance *instance, struct instance 
     if (gatekeeper) refer(out, kind == NODE_ANYTHING ? kind : NODE_TURN, gatekeeper);
     struct message *finding = message_new(MESSAGE_FINDING, NO_BYTES, buffer_bytes(out), NO_BYTES);
     finding->ref = probe->ref;
-    post_to_detective(core, finding);
+    post_to_detective(core, probe->from_incarnation, finding);
     message_free(&core->places, probe);
 }
 

@@ -40,6 +40,8 @@ static struct instance *create(struct core *core, struct instance *parent, struc
     bool parent_durable =
         parent ? instance_is_durable(parent)
                : message_has(message, MESSAGE_OF_CHILD) && message_has(message, MESSAGE_FROM_DURABLE);
+    /* In a cluster the totals outlast any node, so they must hear of a root that is lost. */
+    if (UNLIKELY(core->options.roster) && !parent) parent_durable = true;
     instance->presence = PRESENCE_LIVE;
     instance->version = version;
     instance->incarnation = message->to_incarnation ? message->to_incarnation : core_random(core);
@@ -136,6 +138,10 @@ void spawn_child(struct core *core, struct instance *parent, struct future *chil
     if (UNLIKELY(core->gates)) demand_on_spawn(core, parent, child->to);
     message->item.flags |= MESSAGE_OF_CHILD | (instance_is_durable(parent) ? 0 : MESSAGE_MEMORY_ONLY);
     post_sign(parent, message);
+    if (UNLIKELY(core->options.scatters) && !instance_has(parent, INSTANCE_BUILT_IN))
+        child->item.flags |= FUTURE_AWAY;
+    /* Nothing would be left to end it, were the parent's node to die. */
+    if (UNLIKELY(core->options.roster) && !instance_is_durable(parent)) child->item.flags &= ~FUTURE_AWAY;
     if (!future_has(child, FUTURE_AWAY)) {
         message->scope = parent->scope;
         struct instance *instance = create(core, parent, version_of(core, message), message);

@@ -1,15 +1,16 @@
 /* Each worker seals its part of a cut before it takes anything that was sent after the cut began. So whatever
  * a stored step has seen comes from a step that is stored too: a commit is closed under cause. */
-#include "engine/parts.h"
+#include "engine/membership.h"
 
 void cut_consider(struct engine *engine) {
-    if (cut_is_open(engine) || engine->failure.code) return;
-    bool wanted = engine->commit_forced;
+    if (cut_is_open(engine) || engine->failure.code || engine->cuts_barred) return;
+    bool wanted = engine->commit_forced || traffic_is_waiting(engine->membership);
     EACH_WORKER(worker, engine) wanted |= worker->urgent;
     if (!wanted) return;
     engine->cut++;
     engine->commit_forced = false;
     engine->commit_due_ms = NEVER_MS;
+    if (engine->membership) traffic_seal(engine);
     EACH_WORKER(worker, engine) {
         buffer_add(&engine->transit, buffer_bytes(&worker->inbox));
         if (worker->idle && !worker->dirty && !worker->loading) {
@@ -20,6 +21,22 @@ void cut_consider(struct engine *engine) {
         }
     }
     if (engine->unsealed == 0) pthread_cond_signal(&engine->keeper_wake);
+}
+
+bool cut_soon(struct engine *engine) {
+    if (engine->commit_due_ms != NEVER_MS) return false;
+    engine->commit_due_ms = clock_real_ms(engine) + COMMIT_DELAY_MS;
+    return true;
+}
+
+void cut_force(struct engine *engine) {
+    uint64_t last = engine->cut + 1;
+    engine->forcing++;
+    engine->commit_forced = true;
+    cut_consider(engine);
+    while (engine->committed < last && !engine->failure.code)
+        pthread_cond_wait(&engine->settled, &engine->lock);
+    engine->forcing--;
 }
 
 /* Gives whether there was anything to write. */
@@ -38,7 +55,12 @@ static bool store_cut(struct engine *engine, struct error *error) {
         engine->cut, engine_now_ms(engine), parts, engine->options.workers, buffer_bytes(&transit), NULL};
     bool needed = row_bytes || transit.size || engine->stored_transit;
     engine->stored_transit = transit.size;
-    if (needed) engine->options.store->commit(engine->options.store, &commit, error);
+    /* A member asks in any case: were it buried, even what it has only read would be out of date. */
+    if (engine->membership) {
+        traffic_commit(engine, &commit, error);
+    } else if (needed) {
+        engine->options.store->commit(engine->options.store, &commit, error);
+    }
     buffer_free(&transit);
     buffer_recycle(&engine->transit);
     EACH_WORKER(worker, engine) {
@@ -61,12 +83,9 @@ static void tell(struct engine *engine, struct record *record) {
 }
 
 static void answer(struct engine *engine, struct record *record) {
-    pthread_mutex_lock(&engine->lock);
-    struct ticket *ticket = ticket_take(engine, record_number(record));
-    pthread_mutex_unlock(&engine->lock);
+    uint64_t ticket = record_number(record);
     bool ok = record_number(record);
-    if (ticket) ticket->handler(ticket->context, ok, record_bytes(record));
-    free(ticket);
+    ticket_answer(engine, ticket, ok, record_bytes(record));
 }
 
 static void run_errands(struct engine *engine, struct bytes outputs) {
@@ -104,6 +123,6 @@ void cut_commit(struct engine *engine) {
     engine->committed = engine->cut;
     engine->commits += written;
     EACH_WORKER(worker, engine) if (worker->crowded) worker_rouse(worker);
-    if (engine->closing) pthread_cond_broadcast(&engine->settled);
+    if (engine->forcing || engine->cuts_barred) pthread_cond_broadcast(&engine->settled);
     cut_consider(engine);
 }

@@ -28,10 +28,25 @@ static void publish(void *context, const struct version_row *row) {
     if (row->current) version->process->current = version;
 }
 
+/* Workers wait while the catalog changes, so that does not begin before the store has answered. */
+static void publish_stored(void *context, const struct version_row *row) {
+    struct catalog *catalog = context;
+    if (!(catalog->changes & 1)) catalog_begin(catalog);
+    publish(catalog, row);
+}
+
+int deploy_refresh(struct engine *engine, struct error *error) {
+    pthread_mutex_lock(&engine->publishing);
+    int rc = engine->options.store->versions(engine->options.store, publish_stored, &engine->catalog, error);
+    if (engine->catalog.changes & 1) catalog_end(&engine->catalog);
+    pthread_mutex_unlock(&engine->publishing);
+    return rc;
+}
+
 int deploy_recover(struct engine *engine, struct error *error) {
     for (const struct built_in *const *each = engine->options.built_ins; *each; each++)
         catalog_add_built_in(&engine->catalog, *each);
-    return engine->options.store->versions(engine->options.store, publish, &engine->catalog, error);
+    return deploy_refresh(engine, error);
 }
 
 int deploy_read_source(void *engine, const struct version *version, struct buffer *out, struct error *error) {
@@ -39,8 +54,18 @@ int deploy_read_source(void *engine, const struct version *version, struct buffe
     return store->source(store, digest_of(version), out, error);
 }
 
+/* `exists` if another node has just taken one of the numbers. */
+static int make_current_everywhere(struct engine *engine, const struct version_row *rows, size_t count,
+                                   struct error *error) {
+    int rc = count ? engine->options.store->deploy(engine->options.store, rows, count, error) : 0;
+    if (rc == 0) rc = deploy_refresh(engine, error);
+    if (rc == 0) rc = engine_hail(engine, NO_BYTES, NO_BYTES, NULL, NULL, error);
+    return rc == STEMMA_LOST ? (int)(error->code = STEMMA_UNAVAILABLE) : rc;
+}
+
 static int make_current(struct engine *engine, const struct version_row *rows, size_t count,
                         struct error *error) {
+    if (engine->membership) return make_current_everywhere(engine, rows, count, error);
     if (count && engine->options.store->deploy(engine->options.store, rows, count, error)) {
         pthread_mutex_lock(&engine->lock);
         keeper_fail(engine, error);
@@ -84,9 +109,9 @@ static void consider(void *context, const struct definition *definition) {
     XXH128_canonical_t hash;
     XXH128_canonicalFromHash(&hash, XXH3_128bits(definition->source.data, definition->source.size));
     struct bytes digest = {(const char *)hash.digest, sizeof hash.digest};
-    const struct process *process = catalog_process(&deploy->engine->catalog, definition->process);
-    bool changed = !process || !bytes_equal(digest_of(process->current), digest);
-    uint32_t number = !process ? 1 : changed ? process->newest->number + 1 : process->current->number;
+    const struct version *current = catalog_version(&deploy->engine->catalog, definition->process, 0);
+    bool changed = !current || !bytes_equal(digest_of(current), digest);
+    uint32_t number = !current ? 1 : changed ? current->process->newest->number + 1 : current->number;
     if (changed) add_row(deploy, definition, number, digest);
     struct buffer *out = &deploy->answer;
     deploy->count++;
@@ -101,10 +126,11 @@ static void consider(void *context, const struct definition *definition) {
     pack_flag(out, changed);
 }
 
-int engine_deploy(struct engine *engine, const struct files *files, struct buffer *out, struct error *error) {
+static int try_deploy(struct engine *engine, const struct files *files, struct buffer *out, struct error *error) {
     struct deploy deploy = {.engine = engine};
     pthread_mutex_lock(&engine->deploying);
-    int rc = engine->options.behaviour->examine(files, &engine->options.limits, consider, &deploy, error);
+    int rc = engine->membership ? deploy_refresh(engine, error) : 0;
+    if (rc == 0) rc = engine->options.behaviour->examine(files, &engine->options.limits, consider, &deploy, error);
     struct version_row *rows = (struct version_row *)(void *)deploy.rows.data;
     size_t count = deploy.rows.size / sizeof *rows;
     if (rc == 0) rc = make_current(engine, rows, count, error);
@@ -117,6 +143,12 @@ int engine_deploy(struct engine *engine, const struct files *files, struct buffe
     }
     buffer_free(&deploy.rows);
     buffer_free(&deploy.answer);
+    return rc;
+}
+
+int engine_deploy(struct engine *engine, const struct files *files, struct buffer *out, struct error *error) {
+    int rc;
+    while ((rc = try_deploy(engine, files, out, error)) == STEMMA_EXISTS && engine->membership) continue;
     return rc;
 }
 

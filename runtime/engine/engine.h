@@ -1,6 +1,6 @@
 /* A node: worker threads around the core, and a thread that commits to the store.
  * Ownership: arguments are borrowed; what a callback gets lasts for the call.
- * Threads: any may call. Callbacks run on the store thread, once what led to them is on disk; they must
+ * Threads: any may call. Callbacks run on the engine's threads, once what led to them is on disk; they must
  * be quick, and of this header may call only engine_ask, engine_withdraw and engine_wake. */
 #ifndef STEMMA_ENGINE_ENGINE_H
 #define STEMMA_ENGINE_ENGINE_H
@@ -13,6 +13,14 @@
 
 struct engine;
 struct envelope;
+
+/* Engines of one process, on one shared store, that settle together and keep one virtual clock. */
+enum { FLEET_ENGINES = 8 };
+struct fleet {
+    struct engine *engines[FLEET_ENGINES]; /* Its owner fills them in before any of them is waited for. */
+    size_t count;
+    atomic_uint_least64_t postings; /* Times that one of them has left something for the others. */
+};
 
 struct engine_options {
     struct store *store; /* Must outlast the engine; another engine may then open it. */
@@ -33,6 +41,18 @@ struct engine_options {
     /* The store has failed. Every ask, open or later, is answered `unavailable`. */
     void (*on_failure)(void *context, const struct error *error);
     void *context;
+    bool scatters; /* Places every child `anywhere`. */
+
+    const char *name; /* In a cluster, it gets a number if a living node has this one. */
+    /* The rest is for a store that nodes share. */
+    struct bytes terms;  /* See roll_check_terms. Like the name, they must outlast the engine. */
+    uint64_t last_run;   /* Of an engine that is known to be gone, or 0. */
+    struct fleet *fleet; /* May be NULL. */
+    /* Notes may have changed. Neither of these two is called on the store thread, and they may block. */
+    int (*on_news)(void *context, struct error *error);
+    /* Answers engine_hail. It must not hail. */
+    int (*on_hail)(void *context, struct bytes name, struct bytes question, struct buffer *out,
+                   struct error *error);
 };
 
 /* Recovers what the store holds. Nothing runs until engine_start, so a deploy can come first. */
@@ -146,7 +166,26 @@ int engine_source(struct engine *engine, struct bytes process, uint32_t number, 
 int engine_list(struct engine *engine, const struct row_filter *filter, row_visitor visit, void *context,
                 struct error *error);
 
-/* {workers, resident, steps, dropped, faults, stalls, commits}, since it was opened. */
+/* {workers, resident, steps, dropped, faults, stalls, commits, exported, exported_payloads, exported_bytes},
+ * of this node since it was opened. The last three are of what it has sent to other nodes. */
 void engine_statistics(struct engine *engine, struct buffer *out);
+
+const char *engine_name(struct engine *engine);
+uint64_t engine_run(struct engine *engine);
+/* `unavailable` while the store is away, or once it has failed. */
+int engine_check_store(struct engine *engine, struct error *error);
+/* Whether it has failed only because the other nodes took it for dead. A new engine may join them. */
+bool engine_was_buried(struct engine *engine);
+/* Appends [{name, status = "up" | "silent" | "draining" | "drained", partitions, joined, self}], by name. */
+int engine_nodes(struct engine *engine, struct buffer *out, struct error *error);
+/* Returns once that node has handed over all that it has, or `stop` is set. */
+int engine_drain(struct engine *engine, struct bytes name, const atomic_bool *stop, struct error *error);
+
+typedef void (*hail_visitor)(void *context, const char *node, struct bytes answer);
+/* Asks each other node, if there are any, and visits the answers; a node that dies meanwhile gives none. They
+ * have then seen all deploys and notes from before the call, which is all that an empty name is for.
+ * `visit` may be NULL. */
+int engine_hail(struct engine *engine, struct bytes name, struct bytes question, hail_visitor visit,
+                void *context, struct error *error);
 
 #endif

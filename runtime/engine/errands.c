@@ -55,7 +55,8 @@ void errands_drain(struct engine *engine) {
 void engine_answer(struct engine *engine, const struct envelope *answer, bool attended) {
     struct worker *worker = worker_for(engine, answer->to, answer->scope);
     pthread_mutex_lock(&engine->lock);
-    envelope_pack(&worker->inbox, answer);
+    if (roster_holds(engine->roster, envelope_partition(answer->to, answer->scope)))
+        envelope_pack(&worker->inbox, answer);
     worker_rouse_soon(worker);
     engine->errands -= !attended && !(answer->flags & MESSAGE_INTERIM);
     pthread_mutex_unlock(&engine->lock);

@@ -8,6 +8,7 @@ enum { LOAD_BATCH = 256 };
 
 void keeper_fail(struct engine *engine, const struct error *error) {
     if (engine->failure.code) return;
+    engine->buried = engine->membership && error->code == STEMMA_LOST;
     engine->failure = *error;
     engine->failure.code = STEMMA_UNAVAILABLE;
     pthread_mutex_unlock(&engine->lock);
@@ -80,7 +81,7 @@ static bool is_scan_due(struct engine *engine) {
         return false;
     bool early = engine->next_wake_ms > engine_now_ms(engine), behind = false;
     EACH_WORKER(worker, engine) behind |= worker->backlog > MOST_BEHIND || (early && worker->overfull);
-    return !behind || (!early && llabs(clock_real_ms() - engine->scanned_ms) >= LONGEST_WAKE_PAUSE_MS);
+    return !behind || (!early && llabs(clock_real_ms(engine) - engine->scanned_ms) >= LONGEST_WAKE_PAUSE_MS);
 }
 
 static void wake_dormant(struct engine *engine) {
@@ -91,7 +92,7 @@ static void wake_dormant(struct engine *engine) {
     if (engine->rewind_ms == cursor->wake_ms) cursor->path.size = 0;
     engine->rewind_ms = NEVER_MS;
     engine->scan_forced = false;
-    engine->scanned_ms = clock_real_ms();
+    engine->scanned_ms = clock_real_ms(engine);
     engine->wake_exact = true;
     pthread_mutex_unlock(&engine->lock);
     struct buffer keys = {0};
@@ -103,6 +104,7 @@ static void wake_dormant(struct engine *engine) {
     engine->next_wake_ms = next_ms < engine->rewind_ms ? next_ms : engine->rewind_ms;
     struct bytes rest = buffer_bytes(&keys);
     for (struct row row; row_unpack(&rest, &row);) {
+        if (!roster_holds(engine->roster, row.partition)) continue;
         struct worker *worker = worker_for(engine, row.path, row.scope);
         envelope_pack(&worker->inbox,
                       &(struct envelope){.kind = MESSAGE_LOAD, .to = row.path, .scope = row.scope});
@@ -122,7 +124,7 @@ static int64_t tidy(struct engine *engine) {
     int rc = engine->options.store->tidy(engine->options.store, engine_now_ms(engine), &more, &error);
     pthread_mutex_lock(&engine->lock);
     if (rc) keeper_fail(engine, &error);
-    return more ? 0 : clock_real_ms() + TIDY_PERIOD_MS;
+    return more ? 0 : clock_real_ms(engine) + TIDY_PERIOD_MS;
 }
 
 static bool is_deadline_due(struct engine *engine) {
@@ -159,10 +161,10 @@ static void do_work(struct engine *engine, struct buffer *answers) {
 void *keeper_main(void *context) {
     struct engine *engine = context;
     struct buffer *answers = memory_zeroed(engine->options.workers * sizeof *answers);
-    int64_t tidy_ms = clock_real_ms() + TIDY_PERIOD_MS;
+    int64_t tidy_ms = clock_real_ms(engine) + TIDY_PERIOD_MS;
     pthread_mutex_lock(&engine->lock);
     while (!engine->stopping && !engine->failure.code) {
-        int64_t real_ms = clock_real_ms();
+        int64_t real_ms = clock_real_ms(engine);
         bool set_back =
             engine->commit_due_ms != NEVER_MS && engine->commit_due_ms > real_ms + COMMIT_DELAY_MS;
         engine->commit_forced |= engine->commit_due_ms <= real_ms || set_back;

@@ -10,9 +10,11 @@
 
 /* What has run is committed within this time even if nobody waits for it. */
 enum { COMMIT_DELAY_MS = 10 };
+/* How far a worker may run ahead of the store. */
+enum { MOST_UNSEALED_BYTES = 4 << 20 };
 
-struct census {
-    row_visitor visit;
+struct job {
+    void (*run)(struct core *core, void *context);
     void *context;
 };
 
@@ -26,7 +28,8 @@ struct worker {
     struct buffer inbox;  /* Envelopes. */
     struct buffer loaded; /* Rows, each of which is a ROW_DELETE if the store has none. */
     bool chores_due;
-    const struct census *census;
+    bool bereaved; /* See core_bereave. */
+    const struct job *job;
 
     /* As of its last look. */
     struct core_counts counts;
@@ -52,6 +55,7 @@ struct ticket {
     void *context;
     uint32_t slot; /* In the heap of deadlines. */
     bool withdrawn;
+    uint8_t overdue; /* Beats since then. */
     uint16_t path_size;
     char path[];
 };
@@ -69,17 +73,26 @@ struct engine {
     uint64_t run, salt[2];
     int crash_file;
     struct buffer poisoned;
+    int64_t opened_ms;
+    struct membership *membership; /* This and the next are NULL unless it is in a cluster. */
+    struct roster *roster;
+    struct fleet *fleet, alone;
 
     struct catalog catalog;
-    pthread_mutex_t deploying, surveying; /* Each is taken before the lock. */
+    pthread_mutex_t deploying, publishing; /* They are taken in this order, and before the lock. */
     atomic_uint_least64_t draws;
 
     pthread_mutex_t lock;
     pthread_cond_t keeper_wake, settled;
     pthread_t keeper;
-    bool started, closing, stopping;
+    bool started, stopping;
+    unsigned forcing; /* Threads that wait for a commit. */
     struct error failure;
-    bool failure_told;
+    bool failure_told, buried;
+    bool halted, cuts_barred; /* While partitions change hands. */
+    bool visiting;
+    uint64_t foreign_changes;  /* Stands for the steps of other nodes. */
+    _Atomic int64_t origin_ms; /* In a cluster, the time at which the steady clock read 0. */
     _Atomic int64_t virtual_ms;
     unsigned waiters;
     bool chores_done; /* Since anything last happened. */
@@ -110,12 +123,21 @@ struct engine {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clock.c; for any thread. */
-int64_t clock_real_ms(void);
+int64_t clock_real_ms(const struct engine *engine);
+int64_t clock_steady_ms(void);
 int64_t clock_coarse_ms(void);
 /* With the lock. NEVER_MS waits until it is signalled. */
 void clock_wait(struct engine *engine, pthread_cond_t *condition, int64_t until_real_ms);
 
+/* engine.c; without the lock. */
+void engine_draw_run(struct engine *engine, uint64_t history);
+/* Visits the STATUS_SHADOW rows of these partitions, with their bodies. */
+int engine_find_lost(struct engine *engine, const struct partitions *partitions, row_visitor visit,
+                     void *context, struct error *error);
+
 /* worker.c */
+/* Has each in turn do this between two batches, and lets go of the lock meanwhile. `run` may be NULL. */
+void workers_visit(struct engine *engine, void (*run)(struct core *, void *), void *context);
 void *worker_main(void *context);
 void worker_rouse(struct worker *worker);
 /* For its inbox: at once, or with the rest of this thread's batch. */
@@ -127,6 +149,10 @@ void worker_post(struct engine *engine, struct envelope *envelope);
 /* cut.c */
 /* Begins a cut if one is wanted, and none is under way. */
 void cut_consider(struct engine *engine);
+/* Has one begin within COMMIT_DELAY_MS. Gives whether the keeper has yet to hear of that. */
+bool cut_soon(struct engine *engine);
+/* Waits until all that has happened is stored, letting go of the lock meanwhile. */
+void cut_force(struct engine *engine);
 static inline bool cut_is_open(const struct engine *engine) { return engine->committed != engine->cut; }
 /* The keeper's: stores a sealed cut and hands out its outputs, letting go of the lock meanwhile. */
 void cut_commit(struct engine *engine);
@@ -138,6 +164,12 @@ bool keeper_has_work(struct engine *engine);
 void keeper_fail(struct engine *engine, const struct error *error);
 
 /* ticket.c */
+struct ticket *ticket_issue(struct engine *engine, struct bytes path, answer_handler handler, void *context);
+/* Without the lock. */
+void ticket_answer(struct engine *engine, uint64_t number, bool ok, struct bytes value);
+/* Once a beat: ends those that were withdrawn `beats` ago, since their node is gone or the store has this
+ * trouble, which may be NULL. It lets go of the lock meanwhile. */
+void ticket_give_up(struct engine *engine, unsigned beats, const struct error *trouble);
 /* NULL if it has been answered. The caller frees it. */
 struct ticket *ticket_take(struct engine *engine, uint64_t number);
 void ticket_expire(struct engine *engine);
@@ -159,6 +191,8 @@ void settle_notify(struct engine *engine);
 
 /* deploy.c; without the lock. */
 int deploy_recover(struct engine *engine, struct error *error);
+/* Takes in what other nodes have deployed. */
+int deploy_refresh(struct engine *engine, struct error *error);
 int deploy_read_source(void *engine, const struct version *version, struct buffer *out, struct error *error);
 
 /* crash.c; without the lock. */

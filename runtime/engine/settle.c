@@ -1,5 +1,5 @@
 /* Waiting until nothing is under way, which is also when virtual time may move. */
-#include "engine/parts.h"
+#include "engine/membership.h"
 
 static bool is_quiet(struct engine *engine) {
     if (!engine->started || engine->keeper_busy || cut_is_open(engine) || engine->commit_forced) return false;

@@ -2,22 +2,54 @@
 #include <glib.h>
 
 #include "base/pack.h"
-#include "engine/parts.h"
+#include "engine/membership.h"
+#include "store/row.h"
 
 enum { ALL_INSTANCES = (1U << STATUS_HANGUP) - 1 };
 
+struct census {
+    row_visitor visit;
+    void *context;
+};
+
+static void count_in(struct core *core, void *context) {
+    const struct census *census = context;
+    core_census(core, census->visit, census->context);
+}
+
 static void take_census(struct engine *engine, row_visitor visit, void *context) {
-    const struct census census = {visit, context};
-    pthread_mutex_lock(&engine->surveying);
+    bool has_any = false;
     pthread_mutex_lock(&engine->lock);
-    EACH_WORKER(worker, engine) {
-        if (!worker->counts.memory_only) continue;
-        worker->census = &census;
-        worker_rouse(worker);
-        while (worker->census) pthread_cond_wait(&engine->settled, &engine->lock);
-    }
+    EACH_WORKER(worker, engine) has_any |= worker->counts.memory_only > 0;
+    if (has_any) workers_visit(engine, count_in, &(struct census){visit, context});
     pthread_mutex_unlock(&engine->lock);
-    pthread_mutex_unlock(&engine->surveying);
+}
+
+static void count_in_remote(void *context, const char *node, struct bytes rows) {
+    const struct census *census = context;
+    (void)node;
+    for (struct row row; row_unpack(&rows, &row);) census->visit(census->context, &row);
+}
+
+/* Visits at least the first of those that match, on each node. The store then has all that was answered. */
+static int take_whole_census(struct engine *engine, const struct row_filter *filter, row_visitor visit,
+                             void *context, struct error *error) {
+    take_census(engine, visit, context);
+    struct buffer question = {0};
+    pack_array(&question, 9);
+    pack_string(&question, filter->top);
+    pack_uint32(&question, filter->max_depth);
+    pack_string(&question, filter->process);
+    pack_uint32(&question, filter->version);
+    pack_uint32(&question, filter->statuses);
+    pack_flag(&question, filter->faulty);
+    pack_string(&question, filter->after);
+    pack_uint64(&question, filter->limit);
+    pack_int64(&question, filter->now_ms);
+    int rc = engine_hail(engine, BYTES(HAIL_SURVEY), buffer_bytes(&question), count_in_remote,
+                         &(struct census){visit, context}, error);
+    buffer_free(&question);
+    return rc;
 }
 
 struct listing {
@@ -72,12 +104,34 @@ int engine_list(struct engine *engine, const struct row_filter *filter, row_visi
     listing.filter.now_ms = engine_now_ms(engine);
     listing.filter.statuses = (filter->statuses ? filter->statuses : ALL_INSTANCES) & ALL_INSTANCES;
     if (filter->faulty) listing.filter.statuses |= 1U << STATUS_FAULTS;
-    take_census(engine, gather, &listing);
+    int rc = take_whole_census(engine, &listing.filter, gather, &listing, error);
     keep_first(&listing);
-    int rc = engine->options.store->list(engine->options.store, &listing.filter, merge, &listing, error);
+    if (rc == 0) rc = engine->options.store->list(engine->options.store, &listing.filter, merge, &listing, error);
     if (rc == 0) merge(&listing, NULL);
     g_array_unref(listing.rows);
     return rc;
+}
+
+int survey_answer(struct engine *engine, struct bytes question, struct buffer *out, struct error *error) {
+    struct listing listing = {.rows = g_array_new(false, false, sizeof(struct row))};
+    struct row_filter *filter = &listing.filter;
+    struct record record;
+    record_read(&record, &question);
+    filter->top = record_bytes(&record);
+    filter->max_depth = (unsigned)record_number(&record);
+    filter->process = record_bytes(&record);
+    filter->version = (uint32_t)record_number(&record);
+    filter->statuses = (uint32_t)record_number(&record);
+    filter->faulty = record_number(&record);
+    filter->after = record_bytes(&record);
+    filter->limit = record_number(&record);
+    filter->now_ms = (int64_t)record_number(&record);
+    g_array_set_clear_func(listing.rows, free_row);
+    take_census(engine, gather, &listing);
+    keep_first(&listing);
+    for (guint i = 0; i < listing.rows->len; i++) row_pack(out, &g_array_index(listing.rows, struct row, i));
+    g_array_unref(listing.rows);
+    return engine->membership->commons->flush(engine->membership->commons, error);
 }
 
 struct tally {
@@ -127,8 +181,9 @@ int engine_versions(struct engine *engine, struct bytes name, struct buffer *out
     if (name.size && !catalog_version(catalog, name, 0)) return catalog_missing(name, 0, error);
     struct tally tally = {catalog, g_hash_table_new(NULL, NULL)};
     GPtrArray *versions = g_ptr_array_new();
-    take_census(engine, add_row, &tally);
-    int rc = engine->options.store->count(engine->options.store, add_live, &tally, error);
+    struct row_filter all = {.process = name, .statuses = ALL_INSTANCES};
+    int rc = take_whole_census(engine, &all, add_row, &tally, error);
+    if (rc == 0) rc = engine->options.store->count(engine->options.store, add_live, &tally, error);
     for (size_t i = 0; i < CATALOG_BUCKETS; i++) {
         for (struct process *process = catalog->buckets[i]; process; process = process->next) {
             if (name.size && !bytes_equal(name, process->name)) continue;

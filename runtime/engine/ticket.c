@@ -2,7 +2,7 @@
 #include <glib.h>
 
 #include "base/pack.h"
-#include "engine/parts.h"
+#include "engine/membership.h"
 
 enum { KEY_DIGITS = 32 };
 
@@ -11,7 +11,11 @@ static struct ticket **table_of(const struct tickets *tickets) {
 }
 static size_t table_size(const struct tickets *tickets) { return tickets->table.size / sizeof(void *); }
 
-static void issue(struct tickets *tickets, struct ticket *ticket) {
+struct ticket *ticket_issue(struct engine *engine, struct bytes path, answer_handler handler, void *context) {
+    struct tickets *tickets = &engine->tickets;
+    struct ticket *ticket = memory_alloc(sizeof *ticket + path.size);
+    *ticket = (struct ticket){.handler = handler, .context = context, .path_size = (uint16_t)path.size};
+    memcpy(ticket->path, path.data, path.size);
     uint32_t index = (uint32_t)table_size(tickets);
     if (tickets->vacant.size) {
         tickets->vacant.size -= sizeof index;
@@ -22,6 +26,7 @@ static void issue(struct tickets *tickets, struct ticket *ticket) {
     table_of(tickets)[index] = ticket;
     if (++tickets->issued == 0) tickets->issued++;
     ticket->number = (uint64_t)tickets->issued << 32 | index;
+    return ticket;
 }
 
 static struct ticket *find(const struct tickets *tickets, uint64_t number) {
@@ -39,6 +44,14 @@ struct ticket *ticket_take(struct engine *engine, uint64_t number) {
     buffer_append(&tickets->vacant, &index, sizeof index);
     heap_remove(&tickets->deadlines, &ticket->slot);
     return ticket;
+}
+
+void ticket_answer(struct engine *engine, uint64_t number, bool ok, struct bytes value) {
+    pthread_mutex_lock(&engine->lock);
+    struct ticket *ticket = ticket_take(engine, number);
+    pthread_mutex_unlock(&engine->lock);
+    if (ticket) ticket->handler(ticket->context, ok, value);
+    free(ticket);
 }
 
 static void withdraw(struct engine *engine, struct ticket *ticket) {
@@ -65,23 +78,39 @@ void engine_withdraw(struct engine *engine, uint64_t number) {
     pthread_mutex_unlock(&engine->lock);
 }
 
-/* Takes the ticket. */
-static void fail(struct ticket *ticket, const struct error *error) {
+static void refuse(answer_handler handler, void *context, const struct error *error) {
     struct buffer packed = {0};
-    error_pack(&packed, error, 0);
-    ticket->handler(ticket->context, false, buffer_bytes(&packed));
+    error_pack(&packed, error, error->code == STEMMA_TIMEOUT);
+    if (error->code == STEMMA_TIMEOUT) {
+        pack_text(&packed, "begun"); /* For all that is known here. */
+        pack_true(&packed);
+    }
+    handler(context, false, buffer_bytes(&packed));
     buffer_free(&packed);
+}
+
+static void fail(struct engine *engine, struct ticket *ticket, const struct error *error) {
+    ticket_take(engine, ticket->number);
+    pthread_mutex_unlock(&engine->lock);
+    refuse(ticket->handler, ticket->context, error);
     free(ticket);
+    pthread_mutex_lock(&engine->lock);
 }
 
 void ticket_fail_all(struct engine *engine, const struct error *error) {
+    for (size_t i = 0; i < table_size(&engine->tickets); i++)
+        if (table_of(&engine->tickets)[i]) fail(engine, table_of(&engine->tickets)[i], error);
+}
+
+void ticket_give_up(struct engine *engine, unsigned beats, const struct error *trouble) {
     for (size_t i = 0; i < table_size(&engine->tickets); i++) {
         struct ticket *ticket = table_of(&engine->tickets)[i];
-        if (!ticket) continue;
-        ticket_take(engine, ticket->number);
-        pthread_mutex_unlock(&engine->lock);
-        fail(ticket, error);
-        pthread_mutex_lock(&engine->lock);
+        if (!ticket || !ticket->withdrawn || ++ticket->overdue < beats) continue;
+        struct error error;
+        error_set(&error, STEMMA_TIMEOUT, "%.*s did not answer in time, nor did its node", ticket->path_size,
+                  ticket->path);
+        if (trouble) error_set(&error, STEMMA_UNAVAILABLE, "%s", trouble->message);
+        fail(engine, ticket, &error);
     }
 }
 
@@ -133,27 +162,27 @@ uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler
     struct envelope envelope = envelope_of(ask);
     struct buffer parts[3] = {{0}, {0}, {0}};
     if (ask->key.size) wrap(&envelope, ask, parts);
-    struct ticket *ticket = memory_alloc(sizeof *ticket + envelope.to.size);
-    *ticket =
-        (struct ticket){.handler = handler, .context = context, .path_size = (uint16_t)envelope.to.size};
-    memcpy(ticket->path, envelope.to.data, envelope.to.size);
     envelope.from_incarnation = engine->run;
     envelope.time_ms = ask->timeout_ms ? engine_now_ms(engine) + ask->timeout_ms : 0;
 
     pthread_mutex_lock(&engine->lock);
-    bool failed = engine->failure.code;
-    if (!failed) {
-        issue(&engine->tickets, ticket);
+    const struct error *refusal = engine->failure.code ? &engine->failure
+                                  : engine->membership ? pulse_refusal(engine)
+                                                       : NULL;
+    struct error error;
+    struct ticket *ticket = refusal ? NULL : ticket_issue(engine, envelope.to, handler, context);
+    if (refusal) error = *refusal;
+    if (ticket) {
         envelope.ref = ticket->number;
         worker_post(engine, &envelope);
     }
-    if (!failed && envelope.time_ms) {
+    if (ticket && envelope.time_ms) {
         if (envelope.time_ms < heap_next_ms(&engine->tickets.deadlines))
             pthread_cond_signal(&engine->keeper_wake);
         heap_put(&engine->tickets.deadlines, &ticket->slot, envelope.time_ms, ticket->number);
     }
     pthread_mutex_unlock(&engine->lock);
-    if (failed) fail(ticket, &engine->failure);
+    if (refusal) refuse(handler, context, &error);
     for (size_t i = 0; i < COUNT_OF(parts); i++) buffer_free(&parts[i]);
     return envelope.ref;
 }

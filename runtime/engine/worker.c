@@ -1,10 +1,10 @@
 /* A worker runs steps in short batches, and takes the lock between them to trade with the rest. */
 #include <sched.h>
 
-#include "engine/parts.h"
+#include "engine/membership.h"
 #include "store/row.h"
 
-enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024, SPINS = 100, MOST_UNSEALED_BYTES = 4 << 20 };
+enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024, SPINS = 100 };
 
 void worker_rouse(struct worker *worker) {
     atomic_store_explicit(&worker->called, true, memory_order_relaxed);
@@ -44,13 +44,20 @@ void worker_rouse_soon(struct worker *worker) {
 
 void worker_post(struct engine *engine, struct envelope *envelope) {
     envelope->scope = (uint32_t)path_descend(envelope->to, 0);
+    if (engine->roster) {
+        envelope->flags |= MESSAGE_FROM_DURABLE; /* Its instance may move away, and be lost. */
+        if (!envelope_is_for(envelope, &engine->roster->held)) {
+            traffic_send(engine, envelope);
+            return;
+        }
+    }
     struct worker *worker = worker_for(engine, envelope->to, envelope->scope);
     envelope_pack(&worker->inbox, envelope);
     worker_rouse_soon(worker);
 }
 
 static bool is_far_ahead(const struct core *core) {
-    return core->unsealed_bytes + core->outputs.size > MOST_UNSEALED_BYTES;
+    return core->unsealed_bytes + core->outputs.size + core->exports.size > MOST_UNSEALED_BYTES;
 }
 
 static bool is_swamped(const struct worker *worker) { return worker->inbox.size > MOST_UNSEALED_BYTES; }
@@ -58,7 +65,9 @@ static bool is_swamped(const struct worker *worker) { return worker->inbox.size 
 /* Or a worker that waits for the disk would have the others' messages pile up without bound. One that is
  * swamped itself goes on, so two never wait for each other. */
 static bool must_pause(const struct worker *worker) {
-    if (is_far_ahead(&worker->core) || worker->engine->failure.code) return true;
+    const struct engine *engine = worker->engine;
+    if (is_far_ahead(&worker->core) || engine->failure.code || engine->halted) return true;
+    if (engine->membership && engine->membership->next.envelopes.size > MOST_UNSEALED_BYTES) return true;
     EACH_WORKER(other, worker->engine) if (is_swamped(other)) return !is_swamped(worker);
     return false;
 }
@@ -74,6 +83,12 @@ static void hand_over_messages(struct worker *worker) {
         buffer_add(&other->inbox, buffer_bytes(outbox));
         buffer_recycle(outbox);
         worker_rouse(other);
+    }
+    if (worker->core.exports.size) {
+        struct membership *membership = engine->membership;
+        struct traffic *traffic = worker->sealed != engine->cut ? &membership->sealed : &membership->next;
+        buffer_add(&traffic->envelopes, buffer_bytes(&worker->core.exports));
+        buffer_recycle(&worker->core.exports);
     }
     worker->core.posted = false;
 }
@@ -103,10 +118,7 @@ static void publish(struct worker *worker, bool busy) {
     worker->urgent = core->outputs.size || is_far_ahead(core) ||
                      (worker->dirty && worker->crowded && !busy && engine->options.virtual_time);
     if (worker->dirty) engine->wake_exact = false;
-    if (worker->dirty && engine->commit_due_ms == NEVER_MS && worker->sealed == engine->cut) {
-        engine->commit_due_ms = clock_real_ms() + COMMIT_DELAY_MS;
-        calls_keeper |= !worker->urgent;
-    }
+    if (worker->dirty && worker->sealed == engine->cut && cut_soon(engine)) calls_keeper |= !worker->urgent;
     if (calls_keeper) pthread_cond_signal(&engine->keeper_wake);
 }
 
@@ -130,13 +142,28 @@ static void seal(struct worker *worker) {
     if (--engine->unsealed == 0) pthread_cond_signal(&engine->keeper_wake);
 }
 
-static void take_census(struct worker *worker) {
+static void do_job(struct worker *worker) {
     struct engine *engine = worker->engine;
-    const struct census *census = worker->census;
+    const struct job *job = worker->job;
     pthread_mutex_unlock(&engine->lock);
-    core_census(&worker->core, census->visit, census->context);
+    worker->core.now_ms = engine_now_ms(engine);
+    if (job->run) job->run(&worker->core, job->context);
     pthread_mutex_lock(&engine->lock);
-    worker->census = NULL;
+    worker->job = NULL;
+    worker->called = true;
+    pthread_cond_broadcast(&engine->settled);
+}
+
+void workers_visit(struct engine *engine, void (*run)(struct core *, void *), void *context) {
+    const struct job job = {run, context};
+    while (engine->visiting) pthread_cond_wait(&engine->settled, &engine->lock);
+    engine->visiting = true;
+    EACH_WORKER(worker, engine) {
+        worker->job = &job;
+        worker_rouse(worker);
+        while (worker->job) pthread_cond_wait(&engine->settled, &engine->lock);
+    }
+    engine->visiting = false;
     pthread_cond_broadcast(&engine->settled);
 }
 
@@ -144,7 +171,7 @@ static void take_census(struct worker *worker) {
 struct shift {
     struct buffer inbox, loaded;
     uint64_t committed, evicted, changes;
-    bool forced_chores, busy, sent;
+    bool forced_chores, bereaved, busy, sent;
 };
 
 static void swap(struct buffer *a, struct buffer *b) {
@@ -176,6 +203,7 @@ static bool work(struct worker *worker, struct shift *shift) {
     uint64_t steps = core->counts.steps;
     bool happened = shift->busy || shift->inbox.size || shift->loaded.size;
     core->now_ms = engine_now_ms(worker->engine);
+    if (shift->bereaved) core_bereave(core);
     struct bytes loaded = buffer_bytes(&shift->loaded);
     for (struct row row; row_unpack(&loaded, &row);)
         core_loaded(core, row.path, row.scope, row.change == ROW_DELETE ? NULL : &row);
@@ -184,7 +212,7 @@ static bool work(struct worker *worker, struct shift *shift) {
     buffer_recycle(&shift->inbox);
     if (core_has_chores(core)) {
         core_route(core);
-        happened |= core_do_chores(core, clock_real_ms(), shift->forced_chores, shift->changes);
+        happened |= core_do_chores(core, clock_real_ms(worker->engine), shift->forced_chores, shift->changes);
     }
     shift->busy = run_steps(worker);
     if (shift->committed != shift->evicted || !shift->busy)
@@ -206,7 +234,7 @@ static void rest(struct worker *worker) {
     bool held = must_pause(worker);
     int64_t until_ms = engine->options.virtual_time || held ? NEVER_MS : worker->next_ms;
     int64_t chore_ms =
-        worker->has_chores && !held ? core_next_chore_ms(&worker->core, clock_real_ms()) : NEVER_MS;
+        worker->has_chores && !held ? core_next_chore_ms(&worker->core, clock_real_ms(worker->engine)) : NEVER_MS;
     if (chore_ms < until_ms) until_ms = chore_ms;
     worker->idle = true;
     settle_notify(engine);
@@ -225,7 +253,9 @@ static void begin_shift(struct worker *worker, struct shift *shift) {
     worker->woken = false;
     shift->forced_chores = worker->chores_due;
     worker->chores_due = false;
-    shift->changes = 0;
+    shift->bereaved = worker->bereaved;
+    worker->bereaved = false;
+    shift->changes = engine->foreign_changes;
     EACH_WORKER(other, engine) shift->changes += other->counts.steps + other->counts.holds;
 }
 
@@ -243,8 +273,8 @@ void *worker_main(void *context) {
         if (core->failure.code && !engine->failure.code) keeper_fail(engine, &core->failure);
         publish(worker, shift.busy);
         cut_consider(engine);
-        if (worker->census) {
-            take_census(worker);
+        if (worker->job) {
+            do_job(worker);
         } else if (worker->sealed != engine->cut && !engine->failure.code) {
             seal(worker);
         } else if ((shift.busy || worker->called) && !must_pause(worker)) {
