@@ -48,6 +48,7 @@ void options_help(const struct command *command, struct buffer *out);
 /* The options that set up a node, for a command's list. */
 /* clang-format off */
 #define FLAG_DATA(help) {"data", "DIR", help}
+#define FLAG_STORE {"store", "URL", "Keep the store in this PostgreSQL database, with all other nodes that do."}
 #define FLAG_CONFIG {"config", "FILE", "Read settings from this Lua file. Options override it."}
 #define FLAG_DATABASE {"database", "NAME=URL", "Name a database: postgresql://... or sqlite:FILE. May be repeated."}
 #define FLAG_WORKERS {"workers", "N", "Run steps on this many threads; by default, one for each core."}

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "api/answer.h"
 #include "api/http/listen.h"
@@ -22,6 +23,8 @@ const struct command serve_command = {
     .flags =
         (const struct flag[]){
             FLAG_DATA("Keep the store in this folder; by default ./stemma-data."),
+            FLAG_STORE,
+            {"node", "NAME", "Its name in a cluster; by default the machine's, and the port."},
             {"listen", "HOST:PORT", "Listen here; by default on 127.0.0.1:7420."},
             {"stomp", "HOST:PORT", "Serve queues and topics over STOMP too, with a token as the passcode."},
             {"plaintext", NULL, "Allow an address beyond loopback, although the config has no `tls`."},
@@ -37,7 +40,7 @@ const struct command serve_command = {
             {0}},
 };
 
-enum { STORE_CHECK_MS = 250, SPARE_FILES = 256 };
+enum { STORE_CHECK_MS = 250, SPARE_FILES = 256, REJOIN_PAUSE_S = 1 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 
@@ -52,6 +55,8 @@ struct serve {
     uv_loop_t loop;
     uv_signal_t signals[COUNT_OF(stop_signals)], hang_up;
     uv_timer_t store_check;
+    bool store_is_away, signalled;
+    bool rejoins; /* The other nodes have taken this one for dead, so it starts afresh. */
 };
 
 /* A second signal then ends the process at once, which loses nothing either. */
@@ -68,6 +73,7 @@ static void stop(struct serve *serve) {
 
 static void on_signal(uv_signal_t *handle, int number) {
     (void)number;
+    ((struct serve *)handle->loop->data)->signalled = true;
     stop(handle->loop->data);
 }
 
@@ -89,7 +95,15 @@ static void on_hang_up(uv_signal_t *handle, int number) {
 static void on_store_check(uv_timer_t *timer) {
     struct serve *serve = timer->loop->data;
     struct error error;
-    if (node_check_store(serve->node, &error)) stop(serve);
+    if (node_check_store(serve->node, &error)) {
+        stop(serve);
+        return;
+    }
+    bool is_away = engine_check_store(serve->node->engine, &error);
+    if (is_away && !serve->store_is_away)
+        serve_log_say_with(&serve->config.log, LOG_ERROR, "the store is away", "cause", error.message);
+    if (!is_away && serve->store_is_away) serve_log_say(&serve->config.log, LOG_INFO, "the store is back", NO_BYTES);
+    serve->store_is_away = is_away;
 }
 
 /* Or a flood of connections would leave the store no file to open. */
@@ -105,10 +119,11 @@ static void announce(const struct serve *serve, const struct listening *listenin
                      const struct listening *stomp) {
     struct buffer url = {0}, fields = {0};
     buffer_printf(&url, "%s://%s", serve->identity ? "https" : "http", listening->address);
-    pack_map(&fields, 3U + (serve->stomp != NULL) + (serve->identity != NULL));
+    pack_map(&fields, 4U + (serve->stomp != NULL) + (serve->identity != NULL));
     if (serve->identity) answer_put_text(&fields, "certificate_expires", bytes_of(serve->identity->expires));
     if (serve->stomp) answer_put_text(&fields, "stomp", bytes_of(stomp->address));
     answer_put_text(&fields, "url", buffer_bytes(&url));
+    answer_put_text(&fields, "node", bytes_of(engine_name(serve->node->engine)));
     answer_put_text(&fields, "data", bytes_of(serve->config.settings.data));
     answer_put_integer(&fields, "connections", (int64_t)serve->config.http.connections);
     serve_log_say(&serve->config.log, LOG_INFO, "listening", buffer_bytes(&fields));
@@ -132,13 +147,21 @@ static int fail(const struct error *error) {
     return error->code == STEMMA_BAD_VALUE ? EXIT_USAGE : EXIT_FAILURE;
 }
 
+/* So that a port that the system has chosen stays the same, should it rejoin. */
+static int listen_at(struct addrinfo *address, struct listening *listening, struct error *error) {
+    int rc = listen_open(address, listening, error);
+    if (rc == 0) getsockname(listening->socket, address->ai_addr, &address->ai_addrlen);
+    return rc;
+}
+
 static int run_loop(struct serve *serve) {
     struct listening listening, stomp = {0};
     struct error error;
-    if (listen_open(serve->address, &listening, &error) ||
-        (serve->stomp_address && listen_open(serve->stomp_address, &stomp, &error)))
+    if (listen_at(serve->address, &listening, &error) ||
+        (serve->stomp_address && listen_at(serve->stomp_address, &stomp, &error)))
         return fail(&error);
-    int status = deploy_first(serve);
+    int status = serve->rejoins ? EXIT_SUCCESS : deploy_first(serve); /* Later versions may have come since. */
+    serve->rejoins = serve->store_is_away = false;
     if (status) return status;
     if (server_open(&serve->loop, serve->node, listening.socket, &serve->config.http, &serve->server, &error))
         return fail(&error);
@@ -160,7 +183,9 @@ static int run_loop(struct serve *serve) {
     uv_run(&serve->loop, UV_RUN_DEFAULT);
     server_free(serve->server);
     if (node_check_store(serve->node, &error) == 0) return EXIT_SUCCESS;
-    serve_log_say_with(&serve->config.log, LOG_ERROR, "the store has failed", "cause", error.message);
+    serve->rejoins = engine_was_buried(serve->node->engine) && !serve->signalled;
+    serve_log_say_with(&serve->config.log, LOG_ERROR, serve->rejoins ? "joining again" : "the store has failed",
+                       "cause", error.message);
     return EXIT_FAILURE;
 }
 
@@ -168,8 +193,11 @@ static int run_node(struct serve *serve, const char *path) {
     struct serve_config *config = &serve->config;
     struct error error;
     if (node_open(&config->settings, stemma_lua(), (struct listener){serve_log_hear, &config->log},
-                  &serve->node, &error))
+                  &serve->node, &error)) {
+        serve->rejoins &= error.code == STEMMA_UNAVAILABLE;
+        if (serve->rejoins) sleep(REJOIN_PAUSE_S);
         return fail(&error);
+    }
     serve->watch = (struct serve_watch){.node = serve->node, .log = &config->log, .path = path};
     if (config->log.level == LOG_DEBUG) config->http.on_request = serve_log_request;
     config->http.context = &config->log;
@@ -181,6 +209,7 @@ static int run_node(struct serve *serve, const char *path) {
     }
     node_close(serve->node);
     stomp_free(serve->stomp);
+    serve->stomp = NULL;
     g_free(token);
     return status;
 }
@@ -204,6 +233,7 @@ static int run_resolved(struct serve *serve, const char *path) {
     if (uv_loop_init(&serve->loop)) memory_exhausted();
     serve->loop.data = serve;
     int status = run_node(serve, path);
+    while (serve->rejoins) status = run_node(serve, path);
     uv_loop_close(&serve->loop);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "cli/serve_config.h"
 
+#include <glib.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -95,6 +96,8 @@ static const struct setter {
     int (*set)(struct serve_config *, const msgpack_object *, struct error *);
 } setters[] = {
     {"data", NULL},
+    {"store", NULL},
+    {"node", NULL},
     {"workers", NULL},
     {"limits", NULL},
     {"verify_replay", NULL},
@@ -145,6 +148,7 @@ int serve_config_read_node(struct settings *settings, const struct command_line 
     const char *file = options_value(line, "config");
     if (file && read_file(&config, file, error)) return (int)error->code;
     memcpy(config.settings.data, settings->data, sizeof settings->data); /* That store is the server's. */
+    memcpy(config.settings.store, settings->store, sizeof settings->store);
     *settings = config.settings;
     return options_settings(line, settings, error);
 }
@@ -166,6 +170,9 @@ int serve_config_read(struct serve_config *config, const struct command_line *li
         msgpack_object value = tree_of_text(bytes_of(given));
         if (setter->set(config, &value, error)) return error_prefix(error, "--%s", setter->name);
     }
+    const char *port = strrchr(config->listen, ':');
+    if (!config->settings.name[0])
+        snprintf(config->settings.name, sizeof config->settings.name, "%.100s%.8s", g_get_host_name(), port ? port : "");
     if (config->watch && !line->operands[0])
         return error_set(error, STEMMA_BAD_VALUE, "watch: give the PATH to watch");
     return 0;

@@ -10,7 +10,7 @@ typedef int composite(struct node *node, const struct arguments *arguments, stru
 composite metrics_statistics, deploy_source, grant_whoami;
 composite deploy_files, deploy_versions, deploy_rollback;
 composite survey_list, survey_tree, survey_faults, survey_logs, queue_figures_list;
-composite queues_recover;
+composite queues_recover, nodes_list, nodes_drain;
 composite why_explain, watch_changes, upgrade_instances, tokens_manage, backup_store;
 
 #endif

@@ -1,5 +1,7 @@
 #include "api/logs.h"
 
+#include <math.h>
+
 #include "api/answer.h"
 #include "base/path.h"
 
@@ -58,21 +60,46 @@ static void pack_entry(struct buffer *out, const struct notice *notice, uint64_t
     }
 }
 
-void logs_add(struct logs *logs, const struct notice *notice, struct buffer *packed) {
-    packed->size = 0;
-    pthread_mutex_lock(&logs->lock);
-    pack_entry(packed, notice, logs->next);
-    size_t size = notice->path.size + packed->size;
+/* With the lock. */
+static void keep(struct logs *logs, enum log_level level, struct bytes path, struct bytes packed) {
+    size_t size = path.size + packed.size;
     struct log_entry *entry = memory_alloc(sizeof *entry + size);
-    *entry = (struct log_entry){notice->level, notice->path.size, packed->size};
-    if (notice->path.size) memcpy(entry->data, notice->path.data, notice->path.size);
-    memcpy(entry->data + entry->path_size, packed->data, packed->size);
+    *entry = (struct log_entry){level, path.size, packed.size};
+    if (path.size) memcpy(entry->data, path.data, path.size);
+    memcpy(entry->data + entry->path_size, packed.data, packed.size);
 
     while (logs->next - logs->first == LOGS_ENTRIES || logs->bytes + size > LOGS_BYTES) drop_oldest(logs);
     logs->ring[logs->next++ % LOGS_ENTRIES] = entry;
     logs->bytes += size;
+}
+
+void logs_add(struct logs *logs, const struct notice *notice, struct buffer *packed) {
+    packed->size = 0;
+    pthread_mutex_lock(&logs->lock);
+    pack_entry(packed, notice, logs->next);
+    keep(logs, notice->level, notice->path, buffer_bytes(packed));
     pthread_mutex_unlock(&logs->lock);
 }
+
+void logs_adopt(struct logs *logs, const msgpack_object *entry, const char *node) {
+    struct buffer packed = {0};
+    enum log_level level = LOG_DEBUG;
+    while (level < LOG_ERROR && !bytes_equal(answer_text(entry, "level"), bytes_of(logs_level_names[level])))
+        level++;
+    pthread_mutex_lock(&logs->lock);
+    pack_map(&packed, entry->via.map.size + 1);
+    answer_put_integer(&packed, "sequence", (int64_t)logs->next);
+    for (uint32_t i = 1; i < entry->via.map.size; i++) {
+        tree_pack(&packed, &entry->via.map.ptr[i].key);
+        tree_pack(&packed, &entry->via.map.ptr[i].val);
+    }
+    answer_put_text(&packed, "node", bytes_of(node));
+    keep(logs, level, answer_text(entry, "path"), buffer_bytes(&packed));
+    pthread_mutex_unlock(&logs->lock);
+    buffer_free(&packed);
+}
+
+int64_t logs_time_ms(const msgpack_object *entry) { return llround(tree_get(entry, "time")->via.f64 * 1000); }
 
 static const struct log_entry *wanted(const struct logs *logs, uint64_t sequence,
                                       const struct logs_filter *filter) {

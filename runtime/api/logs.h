@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "base/tree.h"
 #include "core/notice.h"
 
 enum { LOGS_ENTRIES = 10000, LOGS_BYTES = 16 << 20, LOGS_ENTRY_BYTES = 1 << 20 };
@@ -32,6 +33,9 @@ void logs_open(struct logs *logs);
 void logs_close(struct logs *logs);
 /* Also leaves the packed entry in `packed`, which it empties first. */
 void logs_add(struct logs *logs, const struct notice *notice, struct buffer *packed);
+/* Adds an entry that logs_read has given on the node of this name, with a new number and a field `node`. */
+void logs_adopt(struct logs *logs, const msgpack_object *entry, const char *node);
+int64_t logs_time_ms(const msgpack_object *entry);
 /* The sequence numbers of the oldest entry, and of the next. */
 struct logs_span {
     uint64_t first, next;

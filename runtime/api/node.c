@@ -1,10 +1,14 @@
 #include "api/node.h"
 
+#include <glib.h>
+
 #include "broker/broker.h"
 #include "api/metrics.h"
+#include "api/nodes.h"
 #include "api/tokens.h"
 #include "base/hash.h"
 #include "effects/effects.h"
+#include "store/sqlite/folder.h"
 
 void node_log(struct node *node, const struct notice *notice) {
     struct buffer entry = {0};
@@ -26,10 +30,19 @@ int node_check_store(struct node *node, struct error *error) {
 }
 
 static void on_failure(void *context, const struct error *error) {
-    struct node *node = context;
+    struct node *node = ((struct node *)context)->first;
     pthread_mutex_lock(&node->lock);
     node->failure = *error;
     pthread_mutex_unlock(&node->lock);
+}
+
+static int open_store(struct node *node, const char *folder, struct error *error) {
+    if (!node->settings.store[0]) return store_open_sqlite(folder, &node->store, error);
+    int failure = folder ? folder_make(folder) : 0;
+    if (failure)
+        return error_set(error, STEMMA_UNAVAILABLE, "cannot open the data folder %s: %s", folder,
+                         strerror(failure));
+    return store_open_postgresql(node->settings.store, &node->store, error);
 }
 
 static int open_engine(struct node *node, struct error *error) {
@@ -37,11 +50,13 @@ static int open_engine(struct node *node, struct error *error) {
     if (settings->has_now && !settings->virtual_time)
         return error_set(error, STEMMA_BAD_VALUE, "now: only virtual time can be set");
     const char *folder = settings->data[0] ? settings->data : NULL;
-    int rc = node->store ? 0 : store_open_sqlite(folder, &node->store, error);
+    int rc = node->store ? 0 : open_store(node, folder, error);
     if (rc == 0 && !node->tokens) rc = tokens_open(node->store, &node->tokens, error);
     if (rc) return rc;
     node->failure.code = STEMMA_OK;
-    node->effects = effects_open(&settings->effects, &settings->limits, &node->stand_in);
+    node->effects = effects_open(&settings->effects, &settings->limits, &node->first->stand_in);
+    node->terms.size = 0;
+    nodes_write_terms(node, &node->terms);
     struct engine_options options = {
         .outside = &node->effects->outside,
         .store = node->store,
@@ -58,6 +73,13 @@ static int open_engine(struct node *node, struct error *error) {
         .on_notice = on_notice,
         .on_failure = on_failure,
         .context = node,
+        .scatters = settings->anywhere,
+        .name = settings->name,
+        .terms = buffer_bytes(&node->terms),
+        .last_run = node->last_run,
+        .fleet = &node->first->fleet,
+        .on_news = nodes_on_news,
+        .on_hail = nodes_on_hail,
     };
     struct engine *engine;
     rc = engine_open(&options, &engine, error);
@@ -66,7 +88,24 @@ static int open_engine(struct node *node, struct error *error) {
         return rc;
     }
     node->engine = node->effects->engine = engine;
-    if (settings->has_now && settings->now_ms == 0) engine_set_clock(engine, 0); /* It took 0 for none. */
+    node->last_run = engine_run(engine);
+    return 0;
+}
+
+/* The others have the first one's settings, and its time. */
+static int open_engines(struct node *first, struct error *error) {
+    first->fleet.count = 0;
+    for (struct node *node = first; node; node = node->next) {
+        if (node != first) {
+            node->settings = first->settings;
+            node->settings.data[0] = '\0';
+            node->settings.now_ms = first->settings.virtual_time ? engine_now_ms(first->engine) : 0;
+        }
+        if (open_engine(node, error)) return (int)error->code;
+        first->fleet.engines[first->fleet.count++] = node->engine;
+    }
+    if (first->settings.has_now && first->settings.now_ms == 0)
+        engine_set_clock(first->engine, 0); /* It took 0 for none. */
     return 0;
 }
 
@@ -75,10 +114,11 @@ static void close_store(struct node *node) {
     node->store = NULL;
 }
 
-int node_open(const struct settings *settings, const struct behaviour *behaviour, struct listener listener,
-              struct node **opened, struct error *error) {
+static struct node *make(const struct settings *settings, const struct behaviour *behaviour,
+                         struct listener listener) {
     struct node *node = memory_zeroed(sizeof *node);
     node->settings = *settings;
+    if (!settings->name[0]) g_strlcpy(node->settings.name, g_get_host_name(), sizeof settings->name);
     node->behaviour = behaviour;
     node->listener = listener;
     pthread_mutex_init(&node->lock, NULL);
@@ -86,40 +126,69 @@ int node_open(const struct settings *settings, const struct behaviour *behaviour
     logs_open(&node->logs);
     node->metrics = metrics_open();
     logs_open(&node->changes);
+    chronicle_open(&node->all_logs);
+    chronicle_open(&node->all_changes);
     watchlist_open(&node->watchlist);
-    int rc = open_engine(node, error);
-    if (rc) node_close(node);
-    *opened = rc ? NULL : node;
+    return node->first = node;
+}
+
+int node_open(const struct settings *settings, const struct behaviour *behaviour, struct listener listener,
+              struct node **opened, struct error *error) {
+    *opened = NULL;
+    if (settings->nodes > 1 && !settings->store[0])
+        return error_set(error, STEMMA_BAD_VALUE, "nodes: they need a PostgreSQL `store` to share");
+    struct node *first = make(settings, behaviour, listener), *last = first;
+    for (unsigned count = 1; count < settings->nodes; count++) {
+        last = last->next = make(settings, behaviour, listener);
+        last->first = first;
+    }
+    int rc = open_engines(first, error);
+    if (rc) node_close(first);
+    if (rc == 0) *opened = first;
     return rc;
 }
 
 void node_start(struct node *node) {
-    engine_start(node->engine);
-    node->started = true;
+    for (struct node *each = node; each; each = each->next) {
+        engine_start(each->engine);
+        each->started = true;
+    }
     upgrader_run(node, UPGRADER_UNFINISHED, node->settings.virtual_time);
 }
 
-static void close_engine(struct node *node, bool commit) {
-    node->stopping = true;
-    upgrader_stop(node);
-    engine_close(node->engine, commit);
-    effects_close(node->effects);
-    node->engine = NULL;
-    node->started = false;
-    node->stopping = false;
+/* All stop before any leaves, or each in turn would take over from those before it. */
+static void close_engines(struct node *first, bool commit) {
+    first->stopping = true;
+    if (first->engine) upgrader_stop(first);
+    for (struct node *node = first; node; node = node->next)
+        if (node->engine) engine_retire(node->engine, commit);
+    for (struct node *node = first; node; node = node->next) {
+        if (!node->engine) continue;
+        engine_close(node->engine, commit);
+        effects_close(node->effects);
+        node->engine = NULL;
+        node->started = false;
+    }
+    first->stopping = false;
 }
 
 void node_close(struct node *node) {
-    if (node->engine) close_engine(node, true);
-    close_store(node);
-    logs_close(&node->logs);
-    metrics_close(node->metrics);
-    logs_close(&node->changes);
-    watchlist_close(&node->watchlist);
-    tokens_close(node->tokens);
-    for (size_t i = 0; i < COUNT_OF(node->key_locks); i++) pthread_mutex_destroy(&node->key_locks[i]);
-    pthread_mutex_destroy(&node->lock);
-    free(node);
+    close_engines(node, true);
+    for (struct node *next; node; node = next) {
+        next = node->next;
+        close_store(node);
+        logs_close(&node->logs);
+        metrics_close(node->metrics);
+        logs_close(&node->changes);
+        chronicle_close(&node->all_logs);
+        chronicle_close(&node->all_changes);
+        watchlist_close(&node->watchlist);
+        tokens_close(node->tokens);
+        buffer_free(&node->terms);
+        for (size_t i = 0; i < COUNT_OF(node->key_locks); i++) pthread_mutex_destroy(&node->key_locks[i]);
+        pthread_mutex_destroy(&node->lock);
+        free(node);
+    }
 }
 
 void node_crash(struct node *node) {
@@ -129,12 +198,14 @@ void node_crash(struct node *node) {
     settings->now_ms = settings->has_now ? engine_now_ms(node->engine) : 0;
     /* The same seed again would hand out the same "fresh" ids again. */
     if (settings->seed) settings->seed = hash_mix(settings->seed, 1) | 1;
-    close_engine(node, false);
-    if (settings->data[0]) close_store(node); /* One in memory stands for the disk, and stays. */
+    close_engines(node, false);
+    if (!settings->data[0] && !settings->store[0]) return; /* A store in memory stands for the disk. */
+    for (struct node *each = node; each; each = each->next) close_store(each);
 }
 
 int node_recover(struct node *node, struct error *error) {
-    int rc = open_engine(node, error);
+    int rc = open_engines(node, error);
+    if (rc) close_engines(node, false);
     if (rc == 0) node_start(node);
     return rc;
 }

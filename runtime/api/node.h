@@ -3,7 +3,7 @@
 #ifndef STEMMA_API_NODE_H
 #define STEMMA_API_NODE_H
 
-#include "api/logs.h"
+#include "api/chronicle.h"
 #include "api/settings.h"
 #include "api/upgrader.h"
 #include "effects/stand_in.h"
@@ -23,10 +23,16 @@ struct node {
     struct effects *effects;   /* It lasts as long as the engine. */
     struct stand_in stand_in;  /* May be set between operations of a sole client. */
     struct logs logs, changes; /* The second are for `watch`. */
+    struct chronicle all_logs, all_changes;
     struct watchlist watchlist;
     struct listener listener;
     struct tokens *tokens;
     struct metrics *metrics;
+    /* With the setting `nodes`, the first stands for all: it opens, starts, crashes and closes the others. */
+    struct node *first, *next;
+    struct fleet fleet;
+    uint64_t last_run;
+    struct buffer terms;
     bool started;
     atomic_bool stopping; /* Long operations give up. Anyone may set it. */
     pthread_mutex_t key_locks[64];

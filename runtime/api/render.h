@@ -11,7 +11,7 @@ renderer render_check, render_deploy, render_versions, render_rollback, render_u
     render_backup;
 renderer render_list, render_tree, render_inspect, render_why, render_history, render_faults, render_logs;
 renderer render_watch, render_queues, render_take, render_peek, render_recover;
-renderer render_source, render_statistics, render_whoami;
+renderer render_source, render_statistics, render_whoami, render_nodes;
 /* Any value; one log entry; an error table, as "code: message". */
 renderer render_value, render_log, render_error;
 

@@ -151,3 +151,15 @@ void render_backup(struct buffer *out, const msgpack_object *answer) {
     add_field(out, " bytes to ", answer, "folder");
     add(out, "\n");
 }
+
+static void add_node(struct buffer *out, const msgpack_object *node) {
+    add_field(out, "", node, "name");
+    if (answer_flag(node, "self")) add(out, " (this)");
+    add_field(out, "\t", node, "status");
+    add_field(out, "\t", node, "partitions");
+    add_time(out, "\t", node, "joined");
+}
+
+void render_nodes(struct buffer *out, const msgpack_object *answer) {
+    render_add_table(out, answer, "NODE\tSTATUS\tPARTITIONS\tJOINED", "no nodes", add_node);
+}

@@ -1,9 +1,11 @@
 #include "api/settings.h"
 
+#include <glib.h>
 #include <inttypes.h>
 
 #include "api/answer.h"
 #include "base/check.h"
+#include "engine/engine.h"
 
 enum unit { UNIT_COUNT, UNIT_BYTES, UNIT_DURATION };
 
@@ -77,6 +79,37 @@ static int set_data(struct settings *settings, const msgpack_object *value, stru
     return 0;
 }
 
+/* It may hold a password, so no error repeats it. */
+static int set_store(struct settings *settings, const msgpack_object *value, struct error *error) {
+    struct bytes url = tree_text(value);
+    snprintf(settings->store, sizeof settings->store, "%.*s", BYTES_ARGS(url));
+    if (strlen(settings->store) == url.size && (g_str_has_prefix(settings->store, "postgresql://") ||
+                                                g_str_has_prefix(settings->store, "postgres://")))
+        return 0;
+    return error_set(error, STEMMA_BAD_VALUE,
+                     "expected a URL such as postgresql://USER@HOST/DATABASE; for a folder, give `data`");
+}
+
+static int set_name(struct settings *settings, const msgpack_object *value, struct error *error) {
+    struct bytes name = tree_text(value);
+    snprintf(settings->name, sizeof settings->name, "%.*s", BYTES_ARGS(name));
+    if (name.size && strlen(settings->name) == name.size &&
+        g_regex_match_simple("^[\\w.:\\[\\]-]+\\z", settings->name, G_REGEX_RAW, 0))
+        return 0;
+    return check_refuse(value, "a name of at most 127 letters, digits and . : _ -", error);
+}
+
+static int set_nodes(struct settings *settings, const msgpack_object *value, struct error *error) {
+    int64_t count;
+    int rc = check_integer(value, 1, FLEET_ENGINES, &count, error);
+    if (rc == 0) settings->nodes = (unsigned)count;
+    return rc;
+}
+
+static int set_anywhere(struct settings *settings, const msgpack_object *value, struct error *error) {
+    return check_flag(value, &settings->anywhere, error);
+}
+
 static int set_workers(struct settings *settings, const msgpack_object *value, struct error *error) {
     int64_t count;
     int rc = check_integer(value, 1, 64, &count, error);
@@ -118,6 +151,10 @@ static const struct {
     int (*set)(struct settings *, const msgpack_object *, struct error *);
 } setters[] = {
     {"data", set_data},
+    {"store", set_store},
+    {"node", set_name},
+    {"nodes", set_nodes},
+    {"anywhere", set_anywhere},
     {"workers", set_workers},
     {"virtual_time", set_virtual_time},
     {"verify_replay", set_verify_replay},

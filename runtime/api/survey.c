@@ -242,6 +242,6 @@ int survey_logs(struct node *node, const struct arguments *arguments, struct buf
                                  .follows = arguments->after.given,
                                  .after = (uint64_t)arguments->after.number,
                                  .limit = (size_t)arguments->limit.number};
-    logs_read(&node->logs, &filter, out);
+    logs_read(chronicle_logs(node), &filter, out);
     return 0;
 }

@@ -105,6 +105,10 @@ int tokens_open(struct store *store, struct tokens **opened, struct error *error
     *tokens = (struct tokens){PTHREAD_MUTEX_INITIALIZER,
                               g_hash_table_new_full(g_str_hash, g_str_equal, NULL, token_free),
                               g_hash_table_new(g_str_hash, g_str_equal)};
+    return tokens_refresh(tokens, store, error);
+}
+
+int tokens_refresh(struct tokens *tokens, struct store *store, struct error *error) {
     return store->notes(store, NOTE_KIND, take_note, tokens, error);
 }
 
@@ -175,6 +179,7 @@ static int save(struct node *node, const struct token *token, struct bytes prefi
     pack_note(&note, token, prefix, label);
     int rc = node->store->set_note(node->store, NOTE_KIND, name, buffer_bytes(&note), error);
     if (rc == 0) take_note(node->tokens, name, buffer_bytes(&note));
+    if (rc == 0) rc = engine_hail(node->engine, NO_BYTES, NO_BYTES, NULL, NULL, error);
     buffer_free(&note);
     return rc;
 }

@@ -12,6 +12,8 @@ struct token_secret {
 };
 
 int tokens_open(struct store *store, struct tokens **opened, struct error *error);
+/* Takes in what other nodes have made or revoked. */
+int tokens_refresh(struct tokens *tokens, struct store *store, struct error *error);
 void tokens_close(struct tokens *tokens);
 
 /* NULL if there is no such token, or it is revoked. `root` is the server's own, which has every right. */

@@ -3,8 +3,6 @@
 #include "api/answer.h"
 #include "api/composite.h"
 
-enum { LEASE_MS = 60000 };
-
 static bool has_ended(struct bytes status) {
     for (enum status live = 0; status_is_live(live); live++)
         if (bytes_equal(status, bytes_of(status_name(live)))) return false;
@@ -73,9 +71,9 @@ static bool pack_change(struct buffer *out, const msgpack_object *entry, struct 
     return is_last;
 }
 
-static size_t pack_changes(struct buffer *out, struct node *node, const struct logs_filter *filter) {
+static size_t pack_changes(struct buffer *out, struct logs *changes, const struct logs_filter *filter) {
     struct buffer packed = {0};
-    logs_read(&node->changes, filter, &packed);
+    logs_read(changes, filter, &packed);
     struct tree entries = answer_parse(buffer_bytes(&packed));
     msgpack_object_array list = answer_list(&entries.root);
     size_t count = 0;
@@ -88,10 +86,10 @@ static size_t pack_changes(struct buffer *out, struct node *node, const struct l
 int watch_changes(struct node *node, const struct arguments *arguments, struct buffer *out,
                   struct error *error) {
     struct bytes top = arguments->path.text;
-    int64_t now_ms = engine_now_ms(node->engine);
-    bool was_watched = watchlist_renew(&node->watchlist, top, now_ms,
-                                       node->settings.virtual_time ? NEVER_MS : now_ms + LEASE_MS);
-    struct logs_span span = logs_span(&node->changes);
+    struct logs *changes;
+    bool was_watched;
+    if (chronicle_changes(node, top, &changes, &was_watched, error)) return (int)error->code;
+    struct logs_span span = logs_span(changes);
     uint64_t after = (uint64_t)arguments->after.number;
     bool missed = arguments->after.given && (!was_watched || after + 1 < span.first || after >= span.next);
     /* After a gap the present status counts, for the change that was missed may have been the end. */
@@ -107,6 +105,6 @@ int watch_changes(struct node *node, const struct arguments *arguments, struct b
                                  .after = after,
                                  .limit = (size_t)arguments->limit.number};
     size_t mark = pack_open(out);
-    pack_close_array(out, mark, pack_changes(out, node, &filter));
+    pack_close_array(out, mark, pack_changes(out, changes, &filter));
     return 0;
 }

@@ -140,8 +140,12 @@ void engine_start(struct engine *engine) {
     pthread_mutex_unlock(&engine->lock);
 }
 
+void engine_retire(struct engine *engine, bool commit) {
+    if (engine->started && engine->membership && !engine->membership->courier_stops) membership_stop(engine, commit);
+}
+
 static void stop_threads(struct engine *engine, bool commit) {
-    if (engine->membership) membership_stop(engine, commit);
+    engine_retire(engine, commit);
     pthread_mutex_lock(&engine->lock);
     if (commit) cut_force(engine);
     if (commit && engine->errands && !engine->failure.code) {

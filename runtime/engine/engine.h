@@ -58,6 +58,8 @@ struct engine_options {
 /* Recovers what the store holds. Nothing runs until engine_start, so a deploy can come first. */
 int engine_open(const struct engine_options *options, struct engine **opened, struct error *error);
 void engine_start(struct engine *engine);
+/* The first part of closing, which may be done ahead: it takes no more from other nodes. */
+void engine_retire(struct engine *engine, bool commit);
 /* With `commit`, what has run is stored first; without, it is dropped as in a crash. Open asks are
  * answered `unavailable`. No other thread may still be in a call. */
 void engine_close(struct engine *engine, bool commit);

@@ -17,6 +17,10 @@
 ---@class stemma.Settings
 ---@field workers? integer By default 1.
 ---@field data? string A folder for the store, which is otherwise in memory.
+---@field store? string A `postgresql://` URL, to keep the store there instead.
+---@field nodes? integer With `store`: a cluster of this many nodes, which share the clock. Operations go to the first.
+---@field node? string Its name.
+---@field anywhere? boolean Spawn every child with `place = "anywhere"`.
 ---@field verify_replay? boolean Rebuild each durable instance from its stored form after every step.
 ---@field virtual_time? boolean By default true.
 ---@field seed? integer Makes ids and random numbers repeat.

@@ -364,6 +364,9 @@ function Client:queues(path, options) end
 ---@field faults integer
 ---@field stalls integer
 ---@field dropped integer
+---@field exported integer Messages to other nodes.
+---@field exported_payloads integer Payloads that those took along; one that several share counts once.
+---@field exported_bytes integer
 ---@field recent table<string, number>[] A server's rates and latencies, oldest first.
 
 ---The node's totals since it started.
@@ -393,6 +396,22 @@ function Client:token(action, id, options) end
 ---@param options? stemma.Once
 ---@return table
 function Client:backup(folder, options) end
+
+---@class stemma.Member
+---@field name string
+---@field status "up"|"silent"|"draining"|"drained"
+---@field partitions integer Of 256.
+---@field joined number
+---@field self boolean Whether it is the one that has answered.
+
+---The nodes of the cluster, by name.
+---@return stemma.Member[]
+function Client:nodes() end
+
+---Has a node hand its instances to the others, and waits until it has.
+---@param node string Its name.
+---@param options? stemma.Once
+function Client:drain(node, options) end
 
 ---A variable that is `<close>`, and the garbage collector, do this too.
 function Client:close() end
