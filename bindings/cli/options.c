@@ -153,7 +153,8 @@ static int set_database(struct settings *settings, const char *pair, struct erro
 }
 
 int options_settings(const struct command_line *line, struct settings *settings, struct error *error) {
-    static const char *const names[] = {"data", "store", "node", "nodes", "anywhere", "workers", "virtual_time", "verify_replay", "seed"};
+    static const char *const names[] = {"data",    "store",        "node",          "nodes", "anywhere",
+                                        "workers", "virtual_time", "verify_replay", "seed"};
     for (const struct given *given = line->given; given < line->given + line->given_count; given++) {
         msgpack_object value = tree_of_text(bytes_of(given->value));
         int rc = sets_limit(given->flag) ? set_limit(settings, given->value, error) : 0;

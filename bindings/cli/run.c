@@ -18,18 +18,20 @@ const struct command run_command = {
         "its result as JSON. Logs go to stderr. Exits with 2 for a wrong call or script, and with 1 if it\n"
         "fails, if any instance stalls, or if nothing can ever happen again.",
     .example = "stemma run examples/orders --data orders-data",
-    .flags = (const struct flag[]){FLAG_DATA("Keep the store in this folder, and go on from what it holds."),
-FLAG_STORE,
-{"nodes", "N", "With --store: try it on a cluster of this many nodes, all in this process."},
-{"anywhere", NULL, "Spawn every child with place = \"anywhere\"."},
-                                   FLAG_CONFIG,
-                                   FLAG_DATABASE,
-                                   FLAG_VIRTUAL_TIME,
-                                   FLAG_VERIFY_REPLAY,
-                                   FLAG_WORKERS,
-                                   FLAG_SEED,
-                                   FLAG_LIMIT,
-                                   {0}},
+    .flags =
+        (const struct flag[]){
+            FLAG_DATA("Keep the store in this folder, and go on from what it holds."),
+            FLAG_STORE,
+            {"nodes", "N", "With --store: try it on a cluster of this many nodes, all in this process."},
+            {"anywhere", NULL, "Spawn every child with place = \"anywhere\"."},
+            FLAG_CONFIG,
+            FLAG_DATABASE,
+            FLAG_VIRTUAL_TIME,
+            FLAG_VERIFY_REPLAY,
+            FLAG_WORKERS,
+            FLAG_SEED,
+            FLAG_LIMIT,
+            {0}},
 };
 
 struct run {

@@ -55,7 +55,7 @@ struct serve {
     uv_loop_t loop;
     uv_signal_t signals[COUNT_OF(stop_signals)], hang_up;
     uv_timer_t store_check;
-    bool store_is_away, signalled;
+    bool has_served, store_is_away, signalled;
     bool rejoins; /* The other nodes have taken this one for dead, so it starts afresh. */
 };
 
@@ -102,7 +102,8 @@ static void on_store_check(uv_timer_t *timer) {
     bool is_away = engine_check_store(serve->node->engine, &error);
     if (is_away && !serve->store_is_away)
         serve_log_say_with(&serve->config.log, LOG_ERROR, "the store is away", "cause", error.message);
-    if (!is_away && serve->store_is_away) serve_log_say(&serve->config.log, LOG_INFO, "the store is back", NO_BYTES);
+    if (!is_away && serve->store_is_away)
+        serve_log_say(&serve->config.log, LOG_INFO, "the store is back", NO_BYTES);
     serve->store_is_away = is_away;
 }
 
@@ -160,8 +161,8 @@ static int run_loop(struct serve *serve) {
     if (listen_at(serve->address, &listening, &error) ||
         (serve->stomp_address && listen_at(serve->stomp_address, &stomp, &error)))
         return fail(&error);
-    int status = serve->rejoins ? EXIT_SUCCESS : deploy_first(serve); /* Later versions may have come since. */
-    serve->rejoins = serve->store_is_away = false;
+    int status = serve->has_served ? EXIT_SUCCESS : deploy_first(serve); /* Later versions may have come. */
+    serve->has_served = true;
     if (status) return status;
     if (server_open(&serve->loop, serve->node, listening.socket, &serve->config.http, &serve->server, &error))
         return fail(&error);
@@ -184,17 +185,18 @@ static int run_loop(struct serve *serve) {
     server_free(serve->server);
     if (node_check_store(serve->node, &error) == 0) return EXIT_SUCCESS;
     serve->rejoins = engine_was_buried(serve->node->engine) && !serve->signalled;
-    serve_log_say_with(&serve->config.log, LOG_ERROR, serve->rejoins ? "joining again" : "the store has failed",
-                       "cause", error.message);
+    serve_log_say_with(&serve->config.log, LOG_ERROR,
+                       serve->rejoins ? "joining again" : "the store has failed", "cause", error.message);
     return EXIT_FAILURE;
 }
 
 static int run_node(struct serve *serve, const char *path) {
     struct serve_config *config = &serve->config;
     struct error error;
+    serve->rejoins = serve->store_is_away = false;
     if (node_open(&config->settings, stemma_lua(), (struct listener){serve_log_hear, &config->log},
                   &serve->node, &error)) {
-        serve->rejoins &= error.code == STEMMA_UNAVAILABLE;
+        serve->rejoins = serve->has_served && error.code == STEMMA_UNAVAILABLE;
         if (serve->rejoins) sleep(REJOIN_PAUSE_S);
         return fail(&error);
     }

@@ -172,7 +172,8 @@ int serve_config_read(struct serve_config *config, const struct command_line *li
     }
     const char *port = strrchr(config->listen, ':');
     if (!config->settings.name[0])
-        snprintf(config->settings.name, sizeof config->settings.name, "%.100s%.8s", g_get_host_name(), port ? port : "");
+        snprintf(config->settings.name, sizeof config->settings.name, "%.100s%.8s", g_get_host_name(),
+                 port ? port : "");
     if (config->watch && !line->operands[0])
         return error_set(error, STEMMA_BAD_VALUE, "watch: give the PATH to watch");
     return 0;

@@ -108,10 +108,11 @@ static int update(struct node *node, struct chronicle *chronicle, struct bytes t
     pack_array(&question, 1);
     pack_string(&question, top);
     buffer_add(&question, buffer_bytes(&chronicle->cursors));
-    int rc = engine_hail(node->engine, bytes_of(of_changes ? HAIL_CHANGES : HAIL_LOGS), buffer_bytes(&question),
-                         take_answer, &fetch, error);
+    int rc = engine_hail(node->engine, bytes_of(of_changes ? HAIL_CHANGES : HAIL_LOGS),
+                         buffer_bytes(&question), take_answer, &fetch, error);
     /* After a failure the others' cursors stay. */
-    for (struct bytes rest = buffer_bytes(&chronicle->cursors), before = rest; rc && rest.size; before = rest) {
+    for (struct bytes rest = buffer_bytes(&chronicle->cursors), before = rest; rc && rest.size;
+         before = rest) {
         struct record record;
         record_read(&record, &rest);
         if (record_number(&record) != engine_run(node->engine))

@@ -23,7 +23,8 @@ void chronicle_close(struct chronicle *chronicle);
 /* Each gives the entries to read. The first gives those that it can reach. */
 struct logs *chronicle_logs(struct node *node);
 /* Has every node watch `top`. `whole` is false if one of them was not doing so yet. */
-int chronicle_changes(struct node *node, struct bytes top, struct logs **changes, bool *whole, struct error *error);
+int chronicle_changes(struct node *node, struct bytes top, struct logs **changes, bool *whole,
+                      struct error *error);
 /* The other side of both. */
 void chronicle_answer(struct node *node, bool of_changes, struct bytes question, struct buffer *out);
 

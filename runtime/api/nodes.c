@@ -16,7 +16,8 @@ void nodes_write_terms(const struct node *node, struct buffer *out) {
     for (struct config_entry each = {0}; config_next(&settings->effects, CONFIG_DATABASE, &each);)
         buffer_printf(out, "the database '%s'\n", each.name);
     if (settings->virtual_time)
-        buffer_printf(out, "the virtual clock of process %d, %" PRIxPTR "\n", getpid(), (uintptr_t)node->first);
+        buffer_printf(out, "the virtual clock of process %d, %" PRIxPTR "\n", getpid(),
+                      (uintptr_t)node->first);
     if (!settings->virtual_time) buffer_printf(out, "a real clock\n");
 }
 
@@ -34,12 +35,14 @@ int nodes_on_hail(void *context, struct bytes name, struct bytes question, struc
     return 0;
 }
 
-int nodes_list(struct node *node, const struct arguments *arguments, struct buffer *out, struct error *error) {
+int nodes_list(struct node *node, const struct arguments *arguments, struct buffer *out,
+               struct error *error) {
     (void)arguments;
     return engine_nodes(node->engine, out, error);
 }
 
-int nodes_drain(struct node *node, const struct arguments *arguments, struct buffer *out, struct error *error) {
+int nodes_drain(struct node *node, const struct arguments *arguments, struct buffer *out,
+                struct error *error) {
     int rc = engine_drain(node->engine, arguments->name.text, &node->stopping, error);
     pack_nil(out);
     return rc;

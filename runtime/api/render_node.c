@@ -154,7 +154,7 @@ void render_backup(struct buffer *out, const msgpack_object *answer) {
 
 static void add_node(struct buffer *out, const msgpack_object *node) {
     add_field(out, "", node, "name");
-    if (answer_flag(node, "self")) add(out, " (this)");
+    if (tree_flag(tree_get(node, "self"))) add(out, " (this)");
     add_field(out, "\t", node, "status");
     add_field(out, "\t", node, "partitions");
     add_time(out, "\t", node, "joined");

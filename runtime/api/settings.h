@@ -12,11 +12,11 @@
 enum { SETTINGS_NAME_BYTES = 128 };
 
 struct settings {
-    char data[PATH_MAX]; /* Empty for a store in memory. */
+    char data[PATH_MAX];  /* Empty for a store in memory. */
     char store[PATH_MAX]; /* A PostgreSQL URL, which then takes the place of the folder's database. */
     char name[SETTINGS_NAME_BYTES]; /* Among the nodes; empty for that of the machine. */
-    unsigned nodes; /* In this process, on one store. 0 is one. */
-    bool anywhere; /* Every child is placed so. */
+    unsigned nodes;                 /* In this process, on one store. 0 is one. */
+    bool anywhere;                  /* Every child is placed so. */
     unsigned workers;
     bool virtual_time, verify_replay;
     bool has_now;

@@ -115,8 +115,9 @@ int roll_check_terms(const struct roll *roll, struct bytes terms, struct error *
     while (first < end && !first->member.connected) first++;
     for (struct bytes rest = first < end ? first->member.terms : NO_BYTES, line; next_line(&rest, &line);)
         if (!has_line(terms, line) && is_agreed(roll, line))
-            return error_set(error, STEMMA_REFUSED,
-                             "this node's config does not fit the cluster: the others, such as %.*s, have %.*s",
-                             BYTES_ARGS(first->member.name), BYTES_ARGS(line));
+            return error_set(
+                error, STEMMA_REFUSED,
+                "this node's config does not fit the cluster: the others, such as %.*s, have %.*s",
+                BYTES_ARGS(first->member.name), BYTES_ARGS(line));
     return 0;
 }

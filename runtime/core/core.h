@@ -19,7 +19,7 @@ struct core_options {
     struct watchlist *watchlist; /* May be NULL. */
     struct limits limits;
     bool verify_replay;
-    uint64_t run; /* Tells this run of the node from the earlier ones. */
+    uint64_t run;                /* Tells this run of the node from the earlier ones. */
     const struct roster *roster; /* NULL unless the node is in a cluster. */
     bool scatters;               /* Every child is placed `anywhere`. */
     uint64_t seed;

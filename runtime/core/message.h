@@ -89,8 +89,8 @@ enum message_flag {
     MESSAGE_ASKS = 1 << 0, /* Gets one reply, under `ref`. */
     MESSAGE_OK = 1 << 1,
     MESSAGE_FROM_DURABLE = 1 << 2, /* Or from another node: its sender may outlast a crash of this one. */
-    MESSAGE_INTERIM = 1 << 3,     /* A reply to a request that goes on, and will be answered again. */
-    MESSAGE_MEMORY_ONLY = 1 << 4, /* Of a spawn, as is the next. */
+    MESSAGE_INTERIM = 1 << 3,      /* A reply to a request that goes on, and will be answered again. */
+    MESSAGE_MEMORY_ONLY = 1 << 4,  /* Of a spawn, as is the next. */
     MESSAGE_AWAY = 1 << 5,
     MESSAGE_WATCHES = 1 << 6,   /* Its reply is the outcome. */
     MESSAGE_CUT_SHORT = 1 << 7, /* By an ending; of a reply, by a deadlock. */
@@ -144,7 +144,8 @@ void envelope_read(struct envelope *envelope, struct record *record);
 /* The partition that a prefix of a path chooses. */
 uint32_t envelope_partition(struct bytes path, size_t scope);
 static inline bool envelope_is_for(const struct envelope *envelope, const struct partitions *partitions) {
-    return envelope->to.size && partitions_have(partitions, envelope_partition(envelope->to, envelope->scope));
+    return envelope->to.size &&
+           partitions_have(partitions, envelope_partition(envelope->to, envelope->scope));
 }
 
 static inline struct bytes message_name(const struct message *message) {

@@ -24,7 +24,8 @@ void clock_wait(struct engine *engine, pthread_cond_t *condition, int64_t until_
     }
     int64_t until_ms = until_real_ms - engine->origin_ms;
     struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
-    pthread_cond_clockwait(condition, &engine->lock, engine->roster ? CLOCK_MONOTONIC : CLOCK_REALTIME, &until);
+    pthread_cond_clockwait(condition, &engine->lock, engine->roster ? CLOCK_MONOTONIC : CLOCK_REALTIME,
+                           &until);
 }
 
 int64_t engine_now_ms(struct engine *engine) {

@@ -126,11 +126,13 @@ static void consider(void *context, const struct definition *definition) {
     pack_flag(out, changed);
 }
 
-static int try_deploy(struct engine *engine, const struct files *files, struct buffer *out, struct error *error) {
+static int try_deploy(struct engine *engine, const struct files *files, struct buffer *out,
+                      struct error *error) {
     struct deploy deploy = {.engine = engine};
     pthread_mutex_lock(&engine->deploying);
     int rc = engine->membership ? deploy_refresh(engine, error) : 0;
-    if (rc == 0) rc = engine->options.behaviour->examine(files, &engine->options.limits, consider, &deploy, error);
+    if (rc == 0)
+        rc = engine->options.behaviour->examine(files, &engine->options.limits, consider, &deploy, error);
     struct version_row *rows = (struct version_row *)(void *)deploy.rows.data;
     size_t count = deploy.rows.size / sizeof *rows;
     if (rc == 0) rc = make_current(engine, rows, count, error);

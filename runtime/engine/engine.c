@@ -27,8 +27,8 @@ static void open_workers(struct engine *engine) {
                                                         .limits = options->limits,
                                                         .verify_replay = options->verify_replay,
                                                         .run = engine->run,
-.roster = engine->roster,
-.scatters = options->scatters,
+                                                        .roster = engine->roster,
+                                                        .scatters = options->scatters,
                                                         .seed = options->seed,
                                                         .salt = {engine->salt[0], engine->salt[1]},
                                                         .outside = options->outside,
@@ -101,9 +101,11 @@ static int recover(struct engine *engine, struct error *error) {
     EACH_WORKER(worker, engine) core_receive(&worker->core, buffer_bytes(&transit), true);
     buffer_free(&transit);
     if (rc) return rc;
-    /* After the messages in transit, since those that a lost instance sent come before the news of its end. */
+    /* After the messages in transit, since those that a lost instance sent come before the news of its end.
+     */
     if (!store->commons)
-        return find_lost(engine, &engine->cursor, &ALL_PARTITIONS, lose, engine, &engine->next_wake_ms, error);
+        return find_lost(engine, &engine->cursor, &ALL_PARTITIONS, lose, engine, &engine->next_wake_ms,
+                         error);
     engine->membership->pulse = thread_start(pulse_main, engine, "stemma-pulse", THREAD_WITH_SOCKETS);
     return 0;
 }
@@ -141,7 +143,8 @@ void engine_start(struct engine *engine) {
 }
 
 void engine_retire(struct engine *engine, bool commit) {
-    if (engine->started && engine->membership && !engine->membership->courier_stops) membership_stop(engine, commit);
+    if (engine->started && engine->membership && !engine->membership->courier_stops)
+        membership_stop(engine, commit);
 }
 
 static void stop_threads(struct engine *engine, bool commit) {
@@ -191,8 +194,9 @@ void engine_close(struct engine *engine, bool commit) {
 }
 
 void engine_statistics(struct engine *engine, struct buffer *out) {
-    static const char *const names[] = {"workers", "resident", "steps",  "dropped",
-                                        "faults",  "stalls",   "commits", "exported", "exported_payloads", "exported_bytes"};
+    static const char *const names[] = {
+        "workers", "resident", "steps",    "dropped",           "faults",
+        "stalls",  "commits",  "exported", "exported_payloads", "exported_bytes"};
     enum { OF_WORKERS = 6 };
     uint64_t sums[COUNT_OF(names)] = {0};
     pthread_mutex_lock(&engine->lock);

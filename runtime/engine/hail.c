@@ -75,9 +75,8 @@ static void on_answer(void *context, bool ok, struct bytes value) {
 static int await_answer(struct engine *engine, struct hailed *hailed, struct error *error) {
     while (!hailed->answered) {
         const struct error *trouble = engine->failure.code ? &engine->failure : pulse_refusal(engine);
-        struct ticket *ticket = trouble || !roster_has(engine->roster, hailed->run)
-                                    ? ticket_take(engine, hailed->ticket)
-                                    : NULL;
+        struct ticket *ticket =
+            trouble || !roster_has(engine->roster, hailed->run) ? ticket_take(engine, hailed->ticket) : NULL;
         free(ticket);
         if (ticket) return trouble ? error_set(error, STEMMA_UNAVAILABLE, "%s", trouble->message) : 0;
         membership_pause(engine, ROLL_PERIOD_MS);

@@ -95,7 +95,8 @@ static void depart(struct core *core, void *context) {
  * store nothing for each other. */
 static struct partitions choose_leaving(const struct membership *membership, struct partitions unwanted,
                                         const struct partitions pinned[PIN_COUNT]) {
-    bool is_overdue = membership->draining_ms && clock_steady_ms() - membership->draining_ms > DRAIN_PATIENCE_MS;
+    bool is_overdue =
+        membership->draining_ms && clock_steady_ms() - membership->draining_ms > DRAIN_PATIENCE_MS;
     struct partitions staying = pinned[PIN_FIRM];
     if (!is_overdue) staying = partitions_either(staying, pinned[PIN_CALLS]);
     if (!membership->draining_ms || partitions_count(staying))
@@ -175,7 +176,8 @@ void regroup(struct engine *engine) {
     struct partitions held = membership->roster.held, unwanted = partitions_without(held, share);
     struct partitions gained = partitions_without(leases(engine), held);
     if (partitions_count(unwanted) == 0) membership->retry_pause_ms = 0;
-    bool gains = partitions_count(gained), loses = partitions_count(unwanted) && is_time_to_let_go(membership);
+    bool gains = partitions_count(gained),
+         loses = partitions_count(unwanted) && is_time_to_let_go(membership);
     if ((gains || loses) && halt(engine)) {
         if (loses) let_go(engine, unwanted);
         if (gains) take_up(engine, gained);

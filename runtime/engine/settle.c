@@ -104,7 +104,8 @@ static bool check_dormant(struct engine *engine) {
 static int64_t next_resident_ms(const struct fleet *fleet) {
     int64_t next_ms = NEVER_MS;
     EACH_ENGINE(engine, fleet) {
-        if (heap_next_ms(&engine->tickets.deadlines) < next_ms) next_ms = heap_next_ms(&engine->tickets.deadlines);
+        if (heap_next_ms(&engine->tickets.deadlines) < next_ms)
+            next_ms = heap_next_ms(&engine->tickets.deadlines);
         EACH_WORKER(worker, engine) if (worker->next_ms < next_ms) next_ms = worker->next_ms;
     }
     return next_ms;

@@ -106,7 +106,8 @@ int engine_list(struct engine *engine, const struct row_filter *filter, row_visi
     if (filter->faulty) listing.filter.statuses |= 1U << STATUS_FAULTS;
     int rc = take_whole_census(engine, &listing.filter, gather, &listing, error);
     keep_first(&listing);
-    if (rc == 0) rc = engine->options.store->list(engine->options.store, &listing.filter, merge, &listing, error);
+    if (rc == 0)
+        rc = engine->options.store->list(engine->options.store, &listing.filter, merge, &listing, error);
     if (rc == 0) merge(&listing, NULL);
     g_array_unref(listing.rows);
     return rc;

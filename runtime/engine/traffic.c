@@ -12,7 +12,8 @@ void traffic_seal(struct engine *engine) {
     struct traffic emptied = membership->sealed;
     membership->sealed = membership->next;
     membership->next = emptied;
-    if (membership->sealed.envelopes.size > MOST_UNSEALED_BYTES) EACH_WORKER(worker, engine) worker_rouse(worker);
+    if (membership->sealed.envelopes.size > MOST_UNSEALED_BYTES)
+        EACH_WORKER(worker, engine) worker_rouse(worker);
 }
 
 void traffic_commit(struct engine *engine, struct commit *commit, struct error *error) {

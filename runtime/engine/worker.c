@@ -233,8 +233,9 @@ static void rest(struct worker *worker) {
     struct engine *engine = worker->engine;
     bool held = must_pause(worker);
     int64_t until_ms = engine->options.virtual_time || held ? NEVER_MS : worker->next_ms;
-    int64_t chore_ms =
-        worker->has_chores && !held ? core_next_chore_ms(&worker->core, clock_real_ms(worker->engine)) : NEVER_MS;
+    int64_t chore_ms = worker->has_chores && !held
+                           ? core_next_chore_ms(&worker->core, clock_real_ms(worker->engine))
+                           : NEVER_MS;
     if (chore_ms < until_ms) until_ms = chore_ms;
     worker->idle = true;
     settle_notify(engine);

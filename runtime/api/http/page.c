@@ -12,7 +12,8 @@ static void write_health(struct node *node, struct bytes path, struct reply *rep
     buffer_add(&reply->body, BYTES("{\"status\":\"ok\"}"));
     /* The cause is for the log, and not for whoever asks without a token. */
     if (engine_check_store(node->engine, &error))
-        reply_error(reply, REPLY_JSON, &(struct error){STEMMA_UNAVAILABLE, "the store is away, or has failed"});
+        reply_error(reply, REPLY_JSON,
+                    &(struct error){STEMMA_UNAVAILABLE, "the store is away, or has failed"});
 }
 
 static void write_metrics(struct node *node, struct bytes path, struct reply *reply) {

@@ -74,7 +74,8 @@ void flow_receive(struct core *core, struct instance *instance, struct message *
     rollup_add_packed(&core->rollup, message_payload(message), 1);
     rollup_settle(&core->rollup);
     if (message_has(message, MESSAGE_OF_LOST)) keep_only_counts(&core->rollup);
-    bool fleeting = instance->presence == PRESENCE_TOTALS && !core->options.roster && !message_has(message, MESSAGE_FROM_DURABLE);
+    bool fleeting = instance->presence == PRESENCE_TOTALS && !core->options.roster &&
+                    !message_has(message, MESSAGE_FROM_DURABLE);
     tally_apply(core, instance, &core->rollup, fleeting);
     flow_enqueue(core, instance, PACE_RELAY);
     message_free(&core->places, message);
