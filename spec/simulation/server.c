@@ -9,11 +9,15 @@ enum { LOOK_US = 200 * MS };
 struct buffer server_logs;
 size_t server_log_count;
 
-static void hear(void *context, const struct notice *notice, struct bytes entry) {
-    (void)context, (void)notice;
+void server_log(struct bytes entry) {
     trace(entry, "logs");
     buffer_add(&server_logs, entry);
     server_log_count++;
+}
+
+static void hear(void *context, const struct notice *notice, struct bytes entry) {
+    (void)context, (void)notice;
+    server_log(entry);
 }
 
 static void *serve(void *context) {

@@ -16,6 +16,7 @@ struct server {
 /* Every entry that any node has logged, packed back to back. */
 extern struct buffer server_logs;
 extern size_t server_log_count;
+void server_log(struct bytes entry);
 
 struct server *server_start(unsigned number, const struct settings *settings);
 /* As by SIGTERM. It does not wait. */

@@ -4,7 +4,17 @@ local stemma = require "stemma"
 
 local account = stemma.process("account", { on_demand = true, upgrade = "auto" })
 
+local function tell_web(method)
+  return function(self, to, note)
+    local url = ("http://web.invalid/%d/%d"):format(#self.state.entries, note.cause)
+    pcall(self.http, self, { method = method, url = url, retry = { attempts = 3, backoff = 0.1 } })
+    self:send(to, "post", note)
+  end
+end
+
 local WAYS = {
+  put = tell_web("PUT"),
+  post = tell_web("POST"),
   call = function(self, to, note) self:call(to, "post", note) end,
   send = function(self, to, note) self:send(to, "post", note) end,
   timer = function(self, to, note) self:after(math.random(), "forward", { to = to, note = note }) end,

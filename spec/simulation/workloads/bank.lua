@@ -2,7 +2,7 @@
 local world = require "spec.simulation.world"
 
 local SOURCE = world.read("spec/simulation/programs/bank.lua")
-local WAYS = { "call", "send", "timer", "courier", "root", "queue", "topic", "mover" }
+local WAYS = { "call", "send", "timer", "courier", "root", "queue", "topic", "mover", "put", "post" }
 local IN_ORDER = { call = true, send = true }
 local check, pick = world.check, world.pick
 
@@ -112,8 +112,17 @@ local function check_end()
     check(entry and entry.mark == sight.mark, "%s has shown an entry of %s that is lost", how, account)
   end
   for _, sight in ipairs(sights) do check_sight(sight.account, sight, "an answer") end
+  local keys = {}
   for _, line in ipairs(sim.logs()) do
     if line.text == "entered" then check_sight(line.path, line.fields, "the log") end
+    if line.request then
+      local url = line.request.url
+      local place, mark = url:match("(%d+)/(%d+)$")
+      check_sight(line.path, { place = tonumber(place), mark = tonumber(mark) }, "an HTTP call")
+      check(not keys[url] or line.request.method == "PUT", "%s has been posted twice", url)
+      check((keys[url] or line.key) == line.key, "%s has been put under two keys", url)
+      keys[url] = line.key
+    end
   end
   local counted = world.ask("summary", "/").counts.entries or 0
   check(counted == total, "the roll-up counts %d entries of %d", counted, total)
