@@ -64,6 +64,7 @@ void core_release(struct core *core, const struct partitions *partitions, struct
     core->counts.ready -= unqueue(&core->ready, partitions) + unqueue(&core->brood, partitions);
     core->hatched = 0;
     unqueue(&core->paused, partitions);
+    size_t dirty_bytes = core->dirty.size;
     for (size_t i = 0; i < instances_count(&release.instances); i++) {
         struct instance *instance = instances_of(&release.instances)[i];
         if (instance->presence == PRESENCE_LOADING)
@@ -71,6 +72,7 @@ void core_release(struct core *core, const struct partitions *partitions, struct
         instance->parent = NULL;
         instance_free(core, instance);
     }
+    core->dirty.size = dirty_bytes; /* Freeing a suspect marks it as changed. */
     pass_on(core, &core->queue, partitions, messages);
     buffer_free(&release.instances);
 }
