@@ -4,7 +4,6 @@ local client = require "stemma.client"
 local files = require "spec.support.files"
 local postgresql = require "spec.support.postgresql"
 local program = require "spec.support.program"
-local server = require "spec.support.server"
 local shell = require "spec.support.shell"
 local socket = require "socket"
 local stemma = require "stemma"
@@ -22,7 +21,10 @@ lazy_setup(function()
 end)
 lazy_teardown(function() local _ <close> = ca end)
 
-local function serve(own, more) return stomp.serve { source = ECHO, config = authority.setting(own) .. (more or "") } end
+local function serve(own, more)
+  return stomp.serve { source = ECHO, config = authority.setting(own) .. (more or "") }
+end
+
 local function curl(...) return shell.run { "curl", "-sS", "--noproxy", "*", ... } end
 local function connect(secure) return client.connect(secure.url, secure.token, { ca_file = ca.file }) end
 local function addresses(secure) return { "127.0.0.1:" .. secure.port, stomp.address(secure) } end
@@ -38,11 +40,11 @@ describe("a server with TLS #threads", function()
 
   it("serves operations and the portal to curl", function()
     assert.matches("^https://", secure.url)
-    local bearer = "Authorization: Bearer " .. secure.token
-    assert.are.equal('"hi"', curl("--cacert", ca.file, "-H", bearer, "--json", '"hi"', secure.url .. "/v1/call/echo/say").out)
+    local bearer, say = "Authorization: Bearer " .. secure.token, secure.url .. "/v1/call/echo/say"
+    assert.are.equal('"hi"', curl("--cacert", ca.file, "-H", bearer, "--json", '"hi"', say).out)
     assert.matches("<title>", curl("--cacert", ca.file, secure.url).out)
     local large = "@" .. ca.folder:write("large", ("x"):rep(4 << 20))
-    assert.matches("refused", curl("--cacert", ca.file, "-HExpect:", "--json", large, secure.url .. "/v1/call/echo/say").out)
+    assert.matches("refused", curl("--cacert", ca.file, "-HExpect:", "--json", large, say).out)
   end)
 
   it("serves the Lua client, also with large values", function()
@@ -54,6 +56,7 @@ describe("a server with TLS #threads", function()
   end)
 
   it("carries large STOMP messages both ways", function()
+    local port = stomp.address(secure):match("%d+$")
     local done = shell.run { stomp.PYTHON, "-c", [[if True:
       import queue, stomp, sys
       place, bodies = [("127.0.0.1", int(sys.argv[1]))], queue.Queue()
@@ -65,7 +68,7 @@ describe("a server with TLS #threads", function()
       sent = [letter * 300000 for letter in "abc"]
       for body in sent: link.send("/queue/large", body, receipt=body[0])
       link.subscribe("/queue/large", "s")
-      print([bodies.get(timeout=30) for _ in sent] == sent)]], stomp.address(secure):match("%d+$"), ca.file, secure.token }
+      print([bodies.get(timeout=30) for _ in sent] == sent)]], port, ca.file, secure.token }
     assert.are.equal("True\n", done.out, done.err)
   end)
 
@@ -211,7 +214,7 @@ describe("the files of a certificate", function()
     assert(os.rename(renewed.key, own.key))
     secure:signal("HUP")
     local expires = secure:logged("reloaded the certificate").fields.expires
-    assert.is_true(stemma.time.parse(expires) > stemma.time.parse(secure:logged("listening").fields.certificate_expires))
+    assert.is_true(expires > secure:logged("listening").fields.certificate_expires)
     assert_serves("renewed")
   end)
 end)

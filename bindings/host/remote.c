@@ -69,8 +69,6 @@ static CURLcode transfer(struct exchange *exchange, const struct operation *oper
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buffer_bytes(&request->body).data);
     }
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* The token goes to the server alone. */
     trust_apply(curl, remote->ca_file);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);

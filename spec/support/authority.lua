@@ -35,7 +35,9 @@ end
 
 ---@param pair { certificate: string, key: string }
 ---@return string line For a config file.
-function authority.setting(pair) return ("tls = { certificate = %q, key = %q }\n"):format(pair.certificate, pair.key) end
+function authority.setting(pair)
+  return ("tls = { certificate = %q, key = %q }\n"):format(pair.certificate, pair.key)
+end
 
 ---@return spec.Authority
 function authority.new()

@@ -97,8 +97,6 @@ static void reset_handle(struct transfer *transfer) {
     exchange->url_is_new = false;
     curl_easy_setopt(handle, CURLOPT_CURLU, exchange->url);
     trust_apply(handle, config_find(exchange->effects->config, CONFIG_AUTHORITIES, NO_BYTES));
-    curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(handle, CURLOPT_PROXY, "");
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->trouble);
     curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
