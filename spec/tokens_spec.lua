@@ -108,11 +108,13 @@ describe("a token #threads", function()
       assert.are.equal(400, as(token, "GET /v1/inspect" .. OWN .. "/.." .. OTHER).status)
     end)
 
-    it("is refused by every operation outside it, and by those on the whole server", function()
+    it("is refused in any role by every operation outside it, and by those on the whole server", function()
       local fillings = { path = OTHER:sub(2), what = OTHER:sub(2), version = "1", process = "account", name = "id" }
       bank:ask("POST /v1/send/queue:other/job")
       fillings.receipt = bank:ask("POST /v1/take/queue:other")[1].receipt
       fillings.id = bank:ask("POST /v1/begin")
+      local by_role = { admin = token }
+      for _, role in ipairs { "read", "message" } do by_role[role] = mint("role=" .. role .. "&path=/account:eve") end
       for url, methods in pairs(bank:ask("GET /v1/openapi.json").paths) do
         local line = "POST " .. url:gsub("{(.-)}", function(name) return fillings[name] or "x" end)
         for _, parameter in ipairs((methods.get or methods.post).parameters or {}) do
@@ -120,8 +122,13 @@ describe("a token #threads", function()
         end
         if line:find("/v1/commit") or line:find("/v1/abort") then line = line .. "/" .. fillings.id end
         if line:find("/v1/prepare") then line = line .. "?xid=x" end
-        if url ~= "/healthz" and url ~= "/v1/begin" then assert.are.equal(403, as(token, line).status, line) end
+        for role, narrow in pairs(url ~= "/healthz" and url ~= "/v1/begin" and by_role or {}) do
+          assert.are.equal(403, as(narrow, line).status, role .. ": " .. line)
+          assert.are.equal(403, as(narrow, methods.get and line:gsub("POST", "GET", 1) or line).status, line)
+        end
       end
+      assert.are.equal("running", bank:ask("GET /v1/inspect" .. OTHER).status)
+      assert.are.equal(1, bank:ask("GET /v1/inspect/queue:other").state.unfinished)
       assert.are.equal(403, as(token, "POST /v1/start/account").status)
     end)
 

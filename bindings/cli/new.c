@@ -15,7 +15,6 @@ const struct command new_command = {
         "Make a project in the folder NAME, which must be new or empty: a process, its Busted spec, and the\n"
         "types that give an editor completion.",
     .example = "stemma new shop",
-    .flags = (const struct flag[]){{0}},
 };
 
 /* Which embedded files go where in the project. */
