@@ -26,7 +26,7 @@ describe("the simulator", function()
     end
   end)
 
-  for _, plant in ipairs { "early-answer", "open-cut" } do
+  for _, plant in ipairs { "early-answer", "open-cut", "no-fence" } do
     it("catches the planted bug " .. plant .. ", with a seed that passes without it #slow", function()
       local run = shell.run { SIMULATE, 1, SEEDS, "--plant=" .. plant }
       local seed = assert(run.out:match("seed (%d+) has failed"), run.out)

@@ -193,3 +193,7 @@ int store_open_sqlite(const char *folder, struct store **store, struct error *er
     *store = rc ? NULL : &self->store;
     return rc;
 }
+
+int store_open_postgresql(const char *url, struct store **store, struct error *error) {
+    return store_open_sqlite(url, store, error);
+}

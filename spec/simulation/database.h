@@ -1,5 +1,5 @@
 /* The store, as each node reaches it: calls take time, fail, and are cut short on either side of their
- * effect. It stands in for store_open_sqlite. */
+ * effect. It stands in for both SQLite and PostgreSQL. */
 #ifndef SIMULATION_DATABASE_H
 #define SIMULATION_DATABASE_H
 

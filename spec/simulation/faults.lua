@@ -5,8 +5,9 @@ local between, pick = world.between, world.pick
 local faults = {}
 local absent_until, skews, most_skew = {}, {}, 0
 
-local function draw_settings()
+local function draw_settings(node)
   return {
+    node = "node" .. node, anywhere = world.anywhere,
     workers = pick { 1, 2, 2, 3 }, verify_replay = math.random(12) == 1,
     limits = { resident = pick { 0, 3, 1000, 1000 }, mailbox = pick { 4, 1000, 1000 } },
   }
@@ -41,7 +42,11 @@ local IN_A_CLUSTER = {
     for node = 1, world.nodes do sim.cut(node, duration) end
   end },
   { "power loss", function() for node = 1, world.nodes do leave(node, sim.kill) end end },
-  { "drain", function(node) world.beside(function() world.try("drain", "node" .. node) end) end },
+  { "drain", function(node)
+    world.beside(function()
+      if world.try("drain", "node" .. node) and world.stormy and math.random(2) == 1 then leave(node, sim.stop) end
+    end)
+  end },
 }
 
 function faults.supervise()
@@ -50,7 +55,7 @@ function faults.supervise()
     while true do
       for node = 1, world.nodes do
         local is_due = sim.now() >= (absent_until[node] or 0)
-        if is_due and sim.status(node) == "down" then sim.start(node, draw_settings()) end
+        if is_due and sim.status(node) == "down" then sim.start(node, draw_settings(node)) end
       end
       sim.sleep(0.1)
     end

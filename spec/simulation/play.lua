@@ -42,9 +42,10 @@ local function await(checks)
   end
 end
 
+-- An odd seed has one node, and an even one a cluster.
 return function(seed, plant)
   math.randomseed(seed)
-  world.shared = false
+  world.shared, world.anywhere = seed % 2 == 0, math.random(6) == 1
   world.nodes = world.shared and math.random(2, 4) or 1
   world.length = world.shared and world.between(6, 16) or world.between(2, 8)
   sim.set_up(world.shared, world.pick { 0.0002, 0.002, 0.02 }, plant)

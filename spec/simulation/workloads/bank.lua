@@ -136,7 +136,7 @@ end
 return function()
   for i = 1, math.random(3, 6) do accounts[i] = "/account:" .. math.random(99) .. "-" .. i end
   for i = 1, math.random(5) do
-    ways[i] = pick(WAYS)
+    repeat ways[i] = pick(WAYS) until not (world.shared and ways[i] == "mover")
     ways[ways[i]] = true
   end
   world.deploy("bank.lua", SOURCE, { "account", "courier", "clerk" })
