@@ -3,7 +3,7 @@ local server = require "spec.support.server"
 local socket = require "socket"
 
 local BACKLOG, ROUND, ROUNDS = math.tointeger(arg[1] or 10000000), 50000, 9
-assert(BACKLOG and BACKLOG >= 2 * ROUNDS * ROUND, "MESSAGES must be at least 900000, which the rounds take")
+assert(BACKLOG and BACKLOG > 2 * ROUNDS * ROUND, "MESSAGES must be above 900000, which the rounds take")
 
 local broker <close> = server.start { path = "bench/backlog/load.lua" }
 local client = broker:client()
