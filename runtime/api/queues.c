@@ -159,6 +159,8 @@ static struct broker_request request_of(const struct operation *operation,
 uint64_t queues_begin(struct node *node, const struct operation *operation, struct arguments *arguments,
                       answer_handler handler, void *context) {
     struct broker_request request = request_of(operation, arguments);
+    if (node->store->commons && request.path.size && (broker_is_queue(request.path) || broker_is_topic(request.path)))
+        request.node = engine_run(node->engine);
     if (request.verb == BROKER_TAKE || request.verb == BROKER_PEEK || request.verb == BROKER_BEGIN) {
         struct relay *relay = memory_alloc(sizeof *relay);
         *relay = (struct relay){.handler = handler, .context = context, .verb = request.verb};
@@ -174,7 +176,7 @@ uint64_t queues_begin(struct node *node, const struct operation *operation, stru
                       .name = request.name,
                       .payload = request.payload};
     /* Most are for ordinary instances, which would only have to store the rest. */
-    if (request.verb > BROKER_CALL || request.tx.size || request.headers.size || request.ttl_ms)
+    if (request.verb > BROKER_CALL || request.tx.size || request.headers.size || request.ttl_ms || request.node)
         broker_make_ask(&request, &room, &ask);
     ask.timeout_ms = arguments->timeout.number;
     if (arguments->has_key) key_attach(&ask, arguments, operation);

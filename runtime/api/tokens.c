@@ -12,6 +12,7 @@
 #include "base/record.h"
 
 #define NOTE_KIND "token"
+#define ROOT_ID "root"
 
 enum { ID_DIGITS = 16, MOST_LABEL_BYTES = 200 };
 
@@ -28,6 +29,7 @@ struct token {
     char id[ID_DIGITS + 1];
     char *prefix, *label, *maker;
     int64_t created_ms;
+    bool of_node;
     enum revocation revoked; /* It stays, or a repeat of the request that made it would bring it back. */
 };
 
@@ -61,13 +63,14 @@ static void token_free(void *pointer) {
 
 static void pack_note(struct buffer *out, const struct token *token, struct bytes prefix,
                       struct bytes label) {
-    pack_array(out, 6);
+    pack_array(out, 7);
     pack_uint64(out, token->revoked);
     pack_uint64(out, token->grant.role);
     pack_uint64(out, (uint64_t)token->created_ms);
     pack_string(out, prefix);
     pack_string(out, label);
     pack_text(out, token->maker);
+    pack_flag(out, token->of_node);
 }
 
 /* Of a token that is known already, only its revocation can be news. */
@@ -85,8 +88,10 @@ static void take_note(void *context, struct bytes name, struct bytes value) {
     token->prefix = bytes_copy(record_bytes(&record));
     token->label = bytes_copy(record_bytes(&record));
     token->maker = bytes_copy(record_bytes(&record));
+    token->of_node = record_number(&record);
+    /* So that all nodes' own tokens have the same idempotency keys. */
     token->grant =
-        (struct grant){token->id, role <= ROLE_ADMIN ? (enum role)role : ROLE_READ, bytes_of(token->prefix)};
+        (struct grant){token->of_node ? ROOT_ID : token->id, role <= ROLE_ADMIN ? (enum role)role : ROLE_READ, bytes_of(token->prefix)};
 
     pthread_mutex_lock(&tokens->lock);
     struct token *known = g_hash_table_lookup(tokens->by_digest, token->digest.digits);
@@ -137,8 +142,8 @@ static const struct token *look_up(struct tokens *tokens, const struct digest *d
 }
 
 const struct grant *tokens_admit(struct tokens *tokens, struct bytes root, struct bytes secret) {
-    static const struct grant every_right = {"root", ROLE_ADMIN, {"", 0}};
-    if (secret.size == root.size && CRYPTO_memcmp(secret.data, root.data, root.size) == 0)
+    static const struct grant every_right = {ROOT_ID, ROLE_ADMIN, {"", 0}};
+    if (root.size && secret.size == root.size && CRYPTO_memcmp(secret.data, root.data, root.size) == 0)
         return &every_right;
     struct digest digest = digest_of(secret);
     bool revoked;
@@ -181,6 +186,27 @@ static int save(struct node *node, const struct token *token, struct bytes prefi
     if (rc == 0) take_note(node->tokens, name, buffer_bytes(&note));
     if (rc == 0) rc = engine_hail(node->engine, NO_BYTES, NO_BYTES, NULL, NULL, error);
     buffer_free(&note);
+    return rc;
+}
+
+bool tokens_has_revoked(struct tokens *tokens, struct bytes secret) {
+    struct digest digest = digest_of(secret);
+    bool revoked;
+    look_up(tokens, &digest, &revoked);
+    return revoked;
+}
+
+int tokens_enrol(struct node *node, struct bytes secret, struct error *error) {
+    struct token token = {.grant.role = ROLE_ADMIN,
+                          .digest = digest_of(secret),
+                          .maker = "",
+                          .created_ms = engine_now_ms(node->engine),
+                          .of_node = true};
+    bool revoked;
+    if (look_up(node->tokens, &token.digest, &revoked)) return 0;
+    char *label = g_strconcat("node ", engine_name(node->engine), NULL);
+    int rc = save(node, &token, NO_BYTES, bytes_of(label), error);
+    g_free(label);
     return rc;
 }
 
@@ -283,6 +309,7 @@ static int revoke_one(struct node *node, const struct arguments *arguments, stru
                             .digest = named->digest,
                             .maker = named->maker,
                             .created_ms = named->created_ms,
+                            .of_node = named->of_node,
                             .revoked = REVOKED_WITH_OFFSPRING};
     return save(node, &revoked, named->grant.prefix, bytes_of(named->label), error);
 }

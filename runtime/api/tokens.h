@@ -16,8 +16,11 @@ int tokens_open(struct store *store, struct tokens **opened, struct error *error
 int tokens_refresh(struct tokens *tokens, struct store *store, struct error *error);
 void tokens_close(struct tokens *tokens);
 
-/* NULL if there is no such token, or it is revoked. `root` is the server's own, which has every right. */
+/* NULL if there is no such token, or it is revoked. `root` has every right, unless it is empty. */
 const struct grant *tokens_admit(struct tokens *tokens, struct bytes root, struct bytes secret);
+bool tokens_has_revoked(struct tokens *tokens, struct bytes secret);
+/* Makes a node's own token good on all nodes, as `root` is, until it is revoked. */
+int tokens_enrol(struct node *node, struct bytes secret, struct error *error);
 int tokens_random_secret(struct token_secret *secret, struct error *error);
 
 #endif

@@ -37,8 +37,6 @@ int broker_check_headers(struct bytes *headers, struct error *error) {
     return rc;
 }
 
-static uint64_t holding_id(enum holding kind, uint64_t about) { return item_name(LIST_KEPT, about, kind); }
-
 struct message *holding_find(struct instance *instance, enum holding kind, uint64_t about) {
     return item_find(instance, LIST_KEPT, holding_id(kind, about));
 }
@@ -63,6 +61,17 @@ void holding_put(struct core *core, struct instance *instance, enum holding kind
     if (old && bytes_equal(message_payload(old), payload)) return;
     if (old) item_drop(core, instance, &old->item);
     holding_add(core, instance, kind, about, payload);
+}
+
+void holding_bind(struct core *core, struct instance *instance, uint64_t run) {
+    if (!holding_find(instance, HOLDING_RUN, run))
+        holding_add(core, instance, HOLDING_RUN, run, NO_BYTES)->ref = run;
+}
+
+bool holding_is_bereft(const struct core *core, struct instance *instance) {
+    EACH_ITEM(struct message, kept, instance, LIST_KEPT)
+    if (holding_is(kept, HOLDING_RUN) && !core_run_is_live(core, kept->ref)) return true;
+    return false;
 }
 
 void broker_answer(struct core *core, struct instance *instance, struct message *ask, struct bytes value) {

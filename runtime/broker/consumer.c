@@ -1,7 +1,8 @@
-/* An instance's subscription is an item. A client's is in memory alone, and so keeps the queue resident. */
+/* A subscription is an item, whose id is its consumer's key. A client's keeps the queue resident, to hear when
+ * that client's node has gone. */
 #include "broker/queue.h"
 
-enum { DEFAULT_LEASE_MS = 30000, AMPLE_PREFETCH = 1000 };
+enum { AMPLE_PREFETCH = 1000 };
 
 int64_t consumer_prefetch(const struct queue *queue, const struct consumer *consumer) {
     const struct properties *properties = &queue->at.properties;
@@ -37,15 +38,15 @@ void consumer_balance(struct queue *queue) {
         set_active(queue, CONTAINER_OF(queue->backups, struct consumer, link), true);
 }
 
-/* Takes the hold on the sieve. `subscription` is NULL for a client. */
-static void enrol(struct queue *queue, uint64_t key, const struct message *subscription, struct sieve *sieve,
-                  uint32_t prefetch) {
-    struct consumer *consumer = consumer_find(queue, key);
+/* Takes the hold on the sieve. */
+static void enrol(struct queue *queue, const struct message *kept, struct sieve *sieve, uint32_t prefetch) {
+    const struct message *subscription = kept->item.kind == MESSAGE_SUBSCRIBE ? kept : NULL;
+    struct consumer *consumer = consumer_find(queue, kept->item.id);
     if (consumer) {
         sieve_release(queue, consumer->sieve);
     } else {
         consumer = memory_alloc(sizeof *consumer);
-        *consumer = (struct consumer){.key = key};
+        *consumer = (struct consumer){.key = kept->item.id, .run = subscription ? 0 : kept->ref};
         g_hash_table_insert(queue->consumers, &consumer->key, consumer);
         ring_append(&queue->backups, &consumer->link);
         queue->backup_count++;
@@ -65,15 +66,22 @@ static int compare_subscriptions(const void *left, const void *right) {
 
 void consumer_restore_all(struct queue *queue) {
     GList *all = NULL;
-    EACH_ITEM(struct message, kept, queue->at.instance, LIST_KEPT)
-    if (kept->item.kind == MESSAGE_SUBSCRIBE) all = g_list_prepend(all, kept);
+    EACH_ITEM(struct message, kept, queue->at.instance, LIST_KEPT) {
+        bool of_client = holding_is(kept, HOLDING_CLIENT);
+        if (of_client && !core_run_is_live(queue->at.core, kept->ref)) {
+            item_drop(queue->at.core, queue->at.instance, &kept->item);
+        } else if (of_client || kept->item.kind == MESSAGE_SUBSCRIBE) {
+            all = g_list_prepend(all, kept);
+        }
+    }
     for (all = g_list_sort(all, compare_subscriptions); all; all = g_list_delete_link(all, all)) {
         const struct message *kept = all->data;
-        struct broker_request request = broker_request_of(kept);
+        struct broker_request request;
+        broker_read_request(kept->from ? message_extra(kept) : message_payload(kept), &request);
         struct sieve *sieve;
         struct error unused; /* It has compiled before. */
         if (sieve_hold(queue, request.selector, &sieve, &unused) == 0)
-            enrol(queue, kept->item.id, kept, sieve, request.count);
+            enrol(queue, kept, sieve, request.count);
     }
 }
 
@@ -84,10 +92,21 @@ static int check_seat(const struct queue *queue, int64_t backups, struct error *
                      BYTES_ARGS(instance_path(queue->at.instance)));
 }
 
+static struct message *keep_client(struct queue *queue, struct message *ask, uint64_t consumer) {
+    struct core *core = queue->at.core;
+    struct instance *instance = queue->at.instance;
+    holding_drop(core, instance, HOLDING_CLIENT, consumer);
+    struct message *kept = holding_add(core, instance, HOLDING_CLIENT, consumer, message_extra(ask));
+    kept->ref = ask->from_incarnation;
+    kept->number = instance_serial(instance);
+    broker_answer(core, instance, ask, NO_BYTES);
+    return kept;
+}
+
 void consumer_subscribe(struct queue *queue, struct message *ask) {
     struct broker_request request = broker_request_of(ask);
     bool of_instance = ask->item.kind == MESSAGE_SUBSCRIBE;
-    uint64_t key = of_instance ? broker_subscription_id(ask) : request.consumer;
+    uint64_t key = of_instance ? broker_subscription_id(ask) : holding_id(HOLDING_CLIENT, request.consumer);
     struct sieve *sieve;
     struct error error;
     if ((!consumer_find(queue, key) && check_seat(queue, queue->at.properties.max_backup, &error)) ||
@@ -95,20 +114,8 @@ void consumer_subscribe(struct queue *queue, struct message *ask) {
         broker_refuse(queue->at.core, queue->at.instance, ask, &error);
         return;
     }
-    enrol(queue, key, of_instance ? ask : NULL, sieve, request.count);
     if (of_instance) destination_keep_subscription(&queue->at, ask);
-    if (!of_instance) broker_answer(queue->at.core, queue->at.instance, ask, NO_BYTES);
-}
-
-/* Gives its ask, which is still kept. */
-static struct message *free_take(struct queue *queue, struct take *take) {
-    struct message *ask = take->ask;
-    if (take->link.next) ring_remove(&take->consumer->takes, &take->link);
-    if (take->fed.next) ring_remove(&queue->fed, &take->fed);
-    heap_remove(&queue->waits, &take->slot);
-    buffer_free(&take->answer);
-    free(take);
-    return ask;
+    enrol(queue, of_instance ? ask : keep_client(queue, ask, request.consumer), sieve, request.count);
 }
 
 /* It has no takes or loans left. Its sieve is the caller's to let go of. */
@@ -126,11 +133,7 @@ static void free_consumer(struct queue *queue, struct consumer *consumer) {
     free(consumer);
 }
 
-void consumer_answer(struct queue *queue, struct take *take) {
-    struct consumer *consumer = take->consumer;
-    post_reply(queue->at.core, queue->at.instance, take->ask, MESSAGE_OK, buffer_bytes(&take->answer));
-    message_free(&queue->at.core->places, queue_release_ask(queue, free_take(queue, take)));
-    if (consumer->key) return;
+void consumer_drop_single(struct queue *queue, struct consumer *consumer) {
     queue->at.used_ms = queue->at.core->now_ms;
     sieve_release(queue, consumer->sieve);
     free_consumer(queue, consumer);
@@ -140,7 +143,7 @@ void consumer_unsubscribe(struct queue *queue, uint64_t key) {
     struct consumer *consumer = consumer_find(queue, key);
     if (!consumer) return;
     for (struct link *link; (link = ring_shift(&consumer->takes));)
-        consumer_answer(queue, CONTAINER_OF(link, struct take, link));
+        take_answer(queue, CONTAINER_OF(link, struct take, link));
     while (consumer->loans) {
         struct loan *loan = CONTAINER_OF(consumer->loans, struct loan, held);
         if (loan->state == LOAN_LENT) {
@@ -149,7 +152,7 @@ void consumer_unsubscribe(struct queue *queue, uint64_t key) {
             loan_orphan(queue, loan);
         }
     }
-    struct item *item = consumer->subscription ? item_find(queue->at.instance, LIST_KEPT, key) : NULL;
+    struct item *item = item_find(queue->at.instance, LIST_KEPT, key);
     sieve_release(queue, consumer->sieve);
     free_consumer(queue, consumer);
     if (item) item_drop(queue->at.core, queue->at.instance, item);
@@ -157,77 +160,46 @@ void consumer_unsubscribe(struct queue *queue, uint64_t key) {
     consumer_balance(queue);
 }
 
-static int find_taker(struct queue *queue, const struct broker_request *request, struct consumer **taker,
-                      struct error *error) {
-    if (request->consumer) {
-        *taker = consumer_find(queue, request->consumer);
-        return *taker ? 0 : error_set(error, STEMMA_ENDED, "the subscription has ended");
-    }
+int consumer_add_single(struct queue *queue, const struct broker_request *request, struct consumer **added,
+                        struct error *error) {
     struct sieve *sieve;
     if (check_seat(queue, 0, error) || sieve_hold(queue, request->selector, &sieve, error))
         return (int)error->code;
-    *taker = memory_alloc(sizeof **taker);
-    **taker = (struct consumer){.sieve = sieve, .active = true};
-    ring_append(&queue->singles, &(*taker)->link);
+    *added = memory_alloc(sizeof **added);
+    **added = (struct consumer){.run = request->node, .sieve = sieve, .active = true};
+    ring_append(&queue->singles, &(*added)->link);
     queue->single_count++;
     return 0;
 }
 
-void consumer_take(struct queue *queue, struct message *ask) {
-    struct core *core = queue->at.core;
-    struct broker_request request = broker_request_of(ask);
-    struct consumer *consumer = NULL;
-    struct error error;
-    /* A transaction says which run it is of. One of an earlier run is about to abort. */
-    if (request.tx.size && request.receipt.life != core->options.run) {
-        broker_answer(core, queue->at.instance, ask, NO_BYTES);
-        return;
-    }
-    if (find_taker(queue, &request, &consumer, &error) || !consumer) {
-        broker_refuse(core, queue->at.instance, ask, &error);
-        return;
-    }
-    struct take *take = memory_alloc(sizeof *take);
-    *take = (struct take){.ask = ask, .consumer = consumer, .left = MAX(request.count, 1)};
-    if (!request.consumer && !request.tx.size)
-        take->lease_ms = request.lease_ms ? request.lease_ms : DEFAULT_LEASE_MS;
-    if (request.wait_ms != NEVER_MS)
-        heap_put(&queue->waits, &take->slot, core->now_ms + request.wait_ms, ask->ref);
-    ring_append(&consumer->takes, &take->link);
-    queue_keep_ask(queue, ask);
-    consumer_rouse(queue, consumer);
-}
-
-bool consumer_withdraw(struct queue *queue, const struct message *withdrawal) {
-    struct link *const rings[] = {queue->singles, queue->active, queue->backups};
-    for (size_t i = 0; i < COUNT_OF(rings); i++) {
-        for (struct link *each = rings[i]; each; each = ring_after(rings[i], each)) {
-            struct link *takes = CONTAINER_OF(each, struct consumer, link)->takes;
-            for (struct link *link = takes; link; link = ring_after(takes, link)) {
-                struct take *take = CONTAINER_OF(link, struct take, link);
-                if (take->ask->ref != withdrawal->ref ||
-                    take->ask->from_incarnation != withdrawal->from_incarnation)
-                    continue;
-                consumer_answer(queue, take);
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-static void close_consumer(struct queue *queue, struct consumer *consumer, bool ending) {
-    for (struct link *link; (link = ring_shift(&consumer->takes));)
-        queue_abandon_ask(queue, free_take(queue, CONTAINER_OF(link, struct take, link)), ending);
-    while (consumer->loans) loan_orphan(queue, CONTAINER_OF(consumer->loans, struct loan, held));
-    free_consumer(queue, consumer);
-}
-
-void consumer_close_all(struct queue *queue, bool ending) {
+GList *consumer_list(const struct queue *queue) {
     struct link *const rings[] = {queue->singles, queue->active, queue->backups};
     GList *all = NULL;
     for (size_t i = 0; i < COUNT_OF(rings); i++)
         for (struct link *link = rings[i]; link; link = ring_after(rings[i], link))
             all = g_list_prepend(all, CONTAINER_OF(link, struct consumer, link));
-    for (; all; all = g_list_delete_link(all, all)) close_consumer(queue, all->data, ending);
+    return all;
+}
+
+void consumer_bereave(struct queue *queue) {
+    const struct core *core = queue->at.core;
+    for (GList *all = consumer_list(queue); all; all = g_list_delete_link(all, all)) {
+        const struct consumer *consumer = all->data;
+        if (!consumer->key) {
+            struct take *take = CONTAINER_OF(consumer->takes, struct take, link);
+            if (broker_asker_is_gone(core, take->ask)) take_answer(queue, take);
+        } else if (!consumer->subscription && !core_run_is_live(core, consumer->run)) {
+            consumer_unsubscribe(queue, consumer->key);
+        }
+    }
+}
+
+void consumer_close_all(struct queue *queue, bool ending) {
+    for (GList *all = consumer_list(queue); all; all = g_list_delete_link(all, all)) {
+        struct consumer *consumer = all->data;
+        for (struct link *link; (link = ring_shift(&consumer->takes));)
+            take_abandon(queue, CONTAINER_OF(link, struct take, link), ending);
+        while (consumer->loans) loan_orphan(queue, CONTAINER_OF(consumer->loans, struct loan, held));
+        free_consumer(queue, consumer);
+    }
 }

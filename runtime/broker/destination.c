@@ -16,6 +16,7 @@ static void keep_properties(struct core *core, struct instance *instance,
     buffer_recycle(&core->scratch);
     properties_pack(properties, instance_path(instance), true, &core->scratch);
     holding_put(core, instance, HOLDING_PROPERTIES, 0, buffer_bytes(&core->scratch));
+    if (core->options.roster) holding_find(instance, HOLDING_PROPERTIES, 0)->item.marks |= ITEM_OWED;
 }
 
 void destination_start(struct core *core, struct instance *instance, const struct message *spawn) {
@@ -143,6 +144,7 @@ void destination_keep_subscription(struct destination *destination, struct messa
     struct instance *instance = destination->instance;
     struct message *old = item_find(instance, LIST_KEPT, broker_subscription_id(message));
     post_reply(core, instance, message, MESSAGE_OK, NO_BYTES);
+    if (core->options.roster && message_has(message, MESSAGE_FROM_DURABLE)) message->item.marks = ITEM_OWED;
     message->item.flags = 0;
     message->item.id = broker_subscription_id(message);
     message->number = old ? old->number : instance_serial(instance); /* Its place in the line. */
@@ -155,5 +157,28 @@ void destination_tell_subscribers(struct destination *destination) {
         if (kept->item.kind != MESSAGE_SUBSCRIBE) continue;
         post_to(destination->core, destination->instance, kept->from, kept->from_incarnation,
                 message_bare(MESSAGE_UNSUBSCRIBE));
+    }
+}
+
+static void add_sequel(struct link **sequel, const struct instance *instance, struct message *message) {
+    message->to = place_hold(instance->place);
+    message->scope = instance->scope;
+    ring_append(sequel, &message->item.link);
+}
+
+/* Its subscribers on other nodes have noticed nothing, and would wait for ever. So it begins again, empty. */
+void destination_lose(struct core *core, struct instance *instance, struct link **sequel) {
+    const struct message *properties = holding_find(instance, HOLDING_PROPERTIES, 0);
+    struct bytes path = instance_path(instance);
+    if (!properties || (path_parent(path).size && !built_in_adopts(core, path))) return;
+    EACH_ITEM(struct message, kept, instance, LIST_KEPT) {
+        if (kept->item.kind != MESSAGE_SUBSCRIBE) continue;
+        if (!*sequel)
+            add_sequel(sequel, instance, message_new(MESSAGE_SPAWN, NO_BYTES, message_payload(properties), NO_BYTES));
+        struct message *again = message_new(MESSAGE_SUBSCRIBE, NO_BYTES, NO_BYTES, message_extra(kept));
+        again->item.flags = MESSAGE_FROM_DURABLE;
+        again->from = place_hold(kept->from);
+        again->from_incarnation = kept->from_incarnation;
+        add_sequel(sequel, instance, again);
     }
 }

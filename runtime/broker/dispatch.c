@@ -16,12 +16,28 @@ void dispatch_pack(struct queue *queue, const struct letter *letter, uint32_t at
                                        .asks = letter->caller});
 }
 
-static struct loan *pick_returned(struct queue *queue, const struct selector *selector) {
-    for (GTreeNode *node = g_tree_node_first(queue->back); node; node = g_tree_node_next(node)) {
-        struct loan *loan = g_tree_node_value(node);
-        if (!selector || selector_match(selector, loan_letter(loan).headers)) return loan;
+static uint64_t node_of(const struct queue *queue, const struct consumer *consumer) {
+    const struct message *subscription = consumer->subscription;
+    return locality_node(queue->at.core, subscription ? place_path(subscription->from) : NO_BYTES,
+                         consumer->run);
+}
+
+/* The next letter for a consumer. Unless it has come back, it is still in the backlog. */
+struct choice {
+    struct letter letter;
+    struct loan *loan;
+};
+
+static bool pick_returned(struct queue *queue, const struct selector *selector, uint64_t node,
+                          struct choice *choice) {
+    for (GTreeNode *each = g_tree_node_first(queue->back); each; each = g_tree_node_next(each)) {
+        struct loan *loan = g_tree_node_value(each);
+        *choice = (struct choice){loan_letter(loan), loan};
+        if (selector_match(selector, choice->letter.headers) &&
+            locality_allows(queue->at.core, &choice->letter, node))
+            return true;
     }
-    return NULL;
+    return false;
 }
 
 /* While nothing shows that there is more than one worker, the resting loans of single takes, and of consumers
@@ -40,20 +56,42 @@ static bool is_backing_off(const struct queue *queue, const struct consumer *con
     return !room;
 }
 
-static enum found pick(struct queue *queue, const struct consumer *consumer, struct loan **loan) {
+static enum found pick(struct queue *queue, const struct consumer *consumer, struct choice *choice) {
     struct sieve *sieve = consumer->sieve;
-    if ((*loan = pick_returned(queue, sieve->selector))) return FOUND;
+    uint64_t node = locality_is(&queue->at, LOCALITY_ONLY) ? node_of(queue, consumer) : ANY_NODE;
+    if (pick_returned(queue, sieve->selector, node, choice)) return FOUND;
     if (is_backing_off(queue, consumer)) return FOUND_NONE;
-    for (struct letter letter;;) {
-        enum found found = sieve_seek(queue, sieve, &letter);
-        if (found != FOUND) return found;
-        if (!intake_is_stale(queue, &letter)) {
-            *loan = loan_new(queue, &letter);
-            return FOUND;
-        }
-        intake_bury(queue, &letter, REASON_EXPIRED, NO_BYTES);
-        backlog_remove(queue, &letter);
+    for (choice->loan = NULL;;) {
+        enum found found = sieve_seek_local(queue, sieve, node, &choice->letter);
+        if (found != FOUND || !intake_is_stale(queue, &choice->letter)) return found;
+        intake_bury(queue, &choice->letter, REASON_EXPIRED, NO_BYTES);
+        backlog_remove(queue, &choice->letter);
     }
+}
+
+/* A hungry consumer on the letter's own node, if this one is not there; or NULL. */
+static struct consumer *find_nearer(struct queue *queue, const struct consumer *consumer,
+                                    const struct letter *letter) {
+    uint64_t origin = locality_node(queue->at.core, letter->sender, letter->node);
+    if (origin == ANY_NODE || origin == node_of(queue, consumer)) return NULL;
+    for (struct link *link = queue->hungry; link; link = ring_after(queue->hungry, link)) {
+        struct consumer *other = CONTAINER_OF(link, struct consumer, hungry);
+        if (node_of(queue, other) == origin && consumer_wants(queue, other) &&
+            selector_match(other->sieve->selector, letter->headers))
+            return other;
+    }
+    return NULL;
+}
+
+/* Takes the one whose turn it is out of the line. One that lets another go first stays at its head. */
+static enum found pick_next(struct queue *queue, struct consumer **consumer, struct choice *choice) {
+    enum found found = pick(queue, *consumer, choice);
+    struct consumer *nearer = found == FOUND && locality_is(&queue->at, LOCALITY_PREFER)
+                                  ? find_nearer(queue, *consumer, &choice->letter)
+                                  : NULL;
+    if (nearer) *consumer = nearer;
+    ring_remove(&queue->hungry, &(*consumer)->hungry);
+    return nearer ? pick(queue, nearer, choice) : found;
 }
 
 static void note_fed(struct queue *queue, struct take *take) {
@@ -82,19 +120,22 @@ static void give(struct queue *queue, struct consumer *consumer, struct loan *lo
     note_fed(queue, take);
     consumer_rouse(queue, consumer);
     size_t most_bytes = consumer->key ? SUBSCRIBER_ANSWER_BYTES : QUEUE_ANSWER_BYTES;
-    if (--take->left == 0 || take->answer.size >= most_bytes) consumer_answer(queue, take);
+    if (--take->left == 0 || take->answer.size >= most_bytes) take_answer(queue, take);
 }
 
 void dispatch_serve(struct queue *queue) {
     struct link *starved = NULL, *unserved = NULL;
     while (queue->hungry && queue_waiting(queue)) {
-        struct consumer *consumer = CONTAINER_OF(ring_shift(&queue->hungry), struct consumer, hungry);
-        if (!consumer_wants(queue, consumer)) continue;
-        struct loan *loan = NULL;
-        enum found found = pick(queue, consumer, &loan);
+        struct consumer *consumer = CONTAINER_OF(queue->hungry, struct consumer, hungry);
+        if (!consumer_wants(queue, consumer)) {
+            ring_shift(&queue->hungry);
+            continue;
+        }
+        struct choice choice;
+        enum found found = pick_next(queue, &consumer, &choice);
         if (found == FOUND_NONE) consumer->starved = queue->turns;
         if (found == FOUND) {
-            give(queue, consumer, loan);
+            give(queue, consumer, choice.loan ? choice.loan : loan_new(queue, &choice.letter));
         } else {
             ring_append(found == FOUND_NONE ? &starved : &unserved, &consumer->hungry);
         }
@@ -122,6 +163,6 @@ void dispatch_answer(struct queue *queue) {
     for (struct link *link = queue->fed, *next; link; link = next) {
         struct take *take = CONTAINER_OF(link, struct take, fed);
         next = ring_after(queue->fed, link);
-        if (!is_looking(queue, take)) consumer_answer(queue, take);
+        if (!is_looking(queue, take)) take_answer(queue, take);
     }
 }

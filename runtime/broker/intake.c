@@ -66,13 +66,20 @@ static void decide(struct queue *queue, struct message *message, struct letter *
     if (!why) accept_letter(queue, message, letter);
 }
 
+/* Of one from its topic, which may have named the only node whose connections are to get it. */
+static bool selects(const struct queue *queue, const struct message *message, const struct letter *letter) {
+    uint64_t only = queue->owned && queue->at.core->options.roster ? broker_request_of(message).receipt.life : 0;
+    return selector_match(queue->at.selector, letter->headers) &&
+           (only == ANY_NODE || holding_find(queue->at.instance, HOLDING_RUN, only));
+}
+
 void intake_put(struct queue *queue, struct message *message) {
     struct core *core = queue->at.core;
     struct instance *instance = queue->at.instance;
     if (!message_has(message, MESSAGE_DEAD) && !deliver_admits(core, instance, message)) return;
     letter_stamp(core, message);
     struct letter letter = letter_of(core, message);
-    if (message_has(message, MESSAGE_PUBLISHED) && !selector_match(queue->at.selector, letter.headers)) {
+    if (message_has(message, MESSAGE_PUBLISHED) && !selects(queue, message, &letter)) {
         message_free(&core->places, message);
     } else if (must_wait(queue, &letter, instance->mail)) {
         item_add(core, instance, LIST_ASIDE, &message->item);

@@ -71,7 +71,7 @@ static struct message *free_job(struct queue *queue, struct job *job) {
 /* False if it has to go on in another turn. */
 static bool advance(struct queue *queue, struct job *job) {
     for (struct letter letter; !is_full(job) && job->cursor <= job->last; job->cursor++) {
-        enum found found = backlog_seek(queue, &job->cursor, job->selector, &letter);
+        enum found found = backlog_seek(queue, &job->cursor, job->selector, ANY_NODE, &letter);
         if (found != FOUND || letter.id > job->last) return found != FOUND_LATER;
         if (!intake_is_stale(queue, &letter) && visit(queue, job, &letter, 0)) backlog_remove(queue, &letter);
     }

@@ -22,11 +22,12 @@ struct letter letter_of(struct core *core, const struct message *message) {
                            .sent_ms = core->now_ms,
                            .expire_ms = message->time_ms ? message->time_ms : NEVER_MS,
                            .producer = sender ? sender->hash : request.consumer + 1,
+                           .node = request.node,
                            .dead = message_has(message, MESSAGE_DEAD)};
 }
 
 void letter_pack(struct buffer *out, const struct letter *letter) {
-    pack_array(out, 11);
+    pack_array(out, 11 + (letter->node != 0));
     pack_uint64(out, letter->id);
     pack_string(out, letter->name);
     pack_blob(out, letter->payload);
@@ -38,6 +39,7 @@ void letter_pack(struct buffer *out, const struct letter *letter) {
     pack_uint64(out, letter->producer);
     pack_flag(out, letter->dead);
     pack_blob(out, letter->original);
+    if (letter->node) pack_uint64(out, letter->node);
 }
 
 struct letter letter_read(struct bytes packed) {
@@ -56,6 +58,7 @@ struct letter letter_read(struct bytes packed) {
     letter.producer = record_number(&record);
     letter.dead = record_number(&record);
     letter.original = record_bytes(&record);
+    letter.node = record_number(&record);
     return letter;
 }
 

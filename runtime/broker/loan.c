@@ -108,7 +108,7 @@ void loan_restore(struct queue *queue, struct message *item) {
     queue->bytes += letter_bytes(&letter);
     enter(queue, loan);
     if (loan->state == LOAN_ENLISTED) join(queue, loan);
-    if (loan->state == LOAN_LENT) loan_move(queue, loan, LOAN_BACK, NULL, 0); /* Its client is gone. */
+    if (loan->state == LOAN_LENT && !loan->consumer) loan_move(queue, loan, LOAN_BACK, NULL, 0);
 }
 
 struct loan *loan_new(struct queue *queue, const struct letter *letter) {

@@ -20,12 +20,17 @@ enum holding {
     HOLDING_LOAN,
     HOLDING_SIEVE,
     HOLDING_PRODUCER,
-    HOLDING_STANDING, /* This and the rest are a transaction's. */
+    HOLDING_STANDING, /* This and the next two are a transaction's. */
     HOLDING_PARTICIPANT,
     HOLDING_XID,
-    HOLDING_RUN, /* Of a connection's own queue; it is about the run that made it. */
+    HOLDING_RUN,    /* A connection's own queue, or a transaction, ends with the run `ref`. */
+    HOLDING_CLIENT, /* A client's subscription. payload: the request. ref: its run. number: its place */
+    HOLDING_ANSWER, /* What a take has been given so far. */
 };
 /* `about` tells it from others of its kind. */
+static inline uint64_t holding_id(enum holding kind, uint64_t about) {
+    return item_name(LIST_KEPT, about, kind);
+}
 struct message *holding_find(struct instance *instance, enum holding kind, uint64_t about);
 struct message *holding_add(struct core *core, struct instance *instance, enum holding kind, uint64_t about,
                             struct bytes payload);
@@ -37,6 +42,10 @@ static inline bool holding_is(const struct message *message, enum holding kind) 
     return message->item.kind == MESSAGE_HOLDINGS && message->item.extent == kind;
 }
 
+void holding_bind(struct core *core, struct instance *instance, uint64_t run);
+/* Whether a run that it has been bound to is gone. */
+bool holding_is_bereft(const struct core *core, struct instance *instance);
+
 /* The id under which an ask is kept on LIST_KEPT, also for its withdrawal. */
 static inline uint64_t broker_ask_id(const struct message *ask) {
     return item_name(LIST_KEPT, ask->from_incarnation, ask->ref);
@@ -44,6 +53,9 @@ static inline uint64_t broker_ask_id(const struct message *ask) {
 /* The same for an instance's subscription, from any message of its. */
 static inline uint64_t broker_subscription_id(const struct message *message) {
     return item_name(LIST_KEPT, message->from->hash, message->from_incarnation);
+}
+static inline bool broker_asker_is_gone(const struct core *core, const struct message *ask) {
+    return !ask->from && !core_run_is_live(core, ask->from_incarnation);
 }
 void broker_answer(struct core *core, struct instance *instance, struct message *ask, struct bytes value);
 void broker_refuse(struct core *core, struct instance *instance, struct message *ask,
@@ -57,6 +69,7 @@ struct broker_request broker_request_of(const struct message *message);
 
 #define UNLIMITED INT64_MAX
 enum when_full { WHEN_FULL_WAIT, WHEN_FULL_REFUSE, WHEN_FULL_DROP_OLDEST };
+enum locality { LOCALITY_ANY, LOCALITY_PREFER, LOCALITY_ONLY };
 
 struct properties {
     int64_t max_messages, max_bytes, max_message_bytes, max_producers, max_active, max_backup;
@@ -88,10 +101,11 @@ struct destination {
     int64_t used_ms;
     struct buffer scratch;
 };
-/* These three serve as a process's own. */
+/* These four serve as a process's own. */
 int destination_check(struct bytes path, struct bytes input, bool *memory_only, struct error *error);
 void destination_start(struct core *core, struct instance *instance, const struct message *spawn);
 void destination_seal(struct core *core, struct instance *instance);
+void destination_lose(struct core *core, struct instance *instance, struct link **sequel);
 /* It comes first in the instance's mind. */
 void destination_open(struct destination *destination, struct core *core, struct instance *instance);
 void destination_close(struct destination *destination);
@@ -115,6 +129,7 @@ struct letter {
     int64_t sent_ms, expire_ms;
     uint64_t caller;   /* The id of the call that waits for its reply, or 0. */
     uint64_t producer; /* If it counts against max_producers. */
+    uint64_t node;     /* The run that a client has sent it through, if that is known. */
     bool dead;
     struct bytes packed; /* All of it, if it has been read. */
 };
@@ -139,6 +154,20 @@ void letter_refuse(struct destination *at, struct message *message, const char *
 bool letter_rescue(struct core *core, const struct message *message, enum error_code code);
 /* Sends a dead letter back to its origin. False if it has none. */
 bool letter_revive(struct destination *from, const struct letter *letter);
+
+/* locality.c: which node a producer or consumer is on, by its run. An instance counts as being where its root
+ * is. */
+
+/* Of a letter, that any node may have it. Of a consumer, that it may have any letter. */
+#define ANY_NODE 0
+/* `instance` is a path, or empty for a client of the run `client`. */
+uint64_t locality_node(const struct core *core, struct bytes instance, uint64_t client);
+bool locality_allows(const struct core *core, const struct letter *letter, uint64_t node);
+static inline bool locality_is(const struct destination *at, enum locality locality) {
+    return at->core->options.roster && at->properties.locality == locality;
+}
+/* It changes whenever the answers of those may. */
+uint64_t locality_layout(const struct core *core);
 
 /* prepared.c */
 /* For a transaction or its xid. False, taking nothing, if it is no send or call. */

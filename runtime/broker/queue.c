@@ -5,22 +5,21 @@
 
 enum { LETTERS_A_TURN = 4096 };
 
-/* A client does not outlast a restart, so only an instance's ask is an item. */
 void queue_keep_ask(struct queue *queue, struct message *ask) {
-    if (!ask->from) return;
+    if (!queue_stores_ask(queue, ask)) return;
     ask->item.id = broker_ask_id(ask);
     item_add(queue->at.core, queue->at.instance, LIST_KEPT, &ask->item);
 }
 
 struct message *queue_release_ask(struct queue *queue, struct message *ask) {
-    if (ask->from) item_remove(queue->at.core, queue->at.instance, &ask->item);
+    if (queue_stores_ask(queue, ask)) item_remove(queue->at.core, queue->at.instance, &ask->item);
     return ask;
 }
 
 void queue_abandon_ask(struct queue *queue, struct message *ask, bool ending) {
     if (ending) {
         post_ended(queue->at.core, queue->at.instance, queue_release_ask(queue, ask));
-    } else if (!ask->from) {
+    } else if (!queue_stores_ask(queue, ask)) {
         message_free(&queue->at.core->places, ask);
     }
 }
@@ -28,19 +27,18 @@ void queue_abandon_ask(struct queue *queue, struct message *ask, bool ending) {
 static void on_request(struct queue *queue, struct message *ask) {
     struct core *core = queue->at.core;
     struct broker_request request = broker_request_of(ask);
-    bool is_late = !ask->from && ask->from_incarnation != core->options.run;
-    if (is_late && (request.verb == BROKER_SUBSCRIBE || request.verb == BROKER_TAKE)) {
+    if (request.verb == BROKER_SUBSCRIBE && broker_asker_is_gone(core, ask)) {
         message_free(&core->places, ask); /* It was on its way at a crash. */
         return;
     }
     switch (request.verb) {
     case BROKER_SUBSCRIBE: consumer_subscribe(queue, ask); return;
-    case BROKER_TAKE: consumer_take(queue, ask); return;
+    case BROKER_TAKE: take_begin(queue, ask); return;
     case BROKER_ACK:
     case BROKER_NACK: verdict_on_receipt(queue, ask, &request); return;
     case BROKER_PEEK: job_begin(queue, ask); return;
     case BROKER_PURGE: job_purge(queue, ask); return;
-    case BROKER_UNSUBSCRIBE: consumer_unsubscribe(queue, request.consumer); break;
+    case BROKER_UNSUBSCRIBE: consumer_unsubscribe(queue, holding_id(HOLDING_CLIENT, request.consumer)); break;
     case BROKER_SETTLE: verdict_settle(queue, ask->from_incarnation, request.count); break;
     case BROKER_CONFIGURE:
         destination_configure(&queue->at, ask);
@@ -57,7 +55,7 @@ static bool on_withdrawal(struct queue *queue, struct message *withdrawal) {
     struct message *call = item_find(queue->at.instance, LIST_KEPT, broker_ask_id(withdrawal));
     if (call && call->item.kind == MESSAGE_CALL) {
         intake_withdraw(queue, call, withdrawal);
-    } else if (!consumer_withdraw(queue, withdrawal) && !call) {
+    } else if (!take_withdraw(queue, withdrawal) && !call) {
         return false;
     }
     message_free(&queue->at.core->places, withdrawal);
@@ -125,15 +123,15 @@ static bool is_owned(struct bytes path) {
 static void start(struct core *core, struct instance *instance, const struct message *spawn) {
     destination_start(core, instance, spawn);
     if (is_owned(instance_path(instance)))
-        holding_add(core, instance, HOLDING_RUN, spawn->from ? core->options.run : spawn->from_incarnation,
-                    NO_BYTES);
+        holding_bind(core, instance, spawn->from ? core->options.run : spawn->from_incarnation);
 }
 
 static void *wake(struct core *core, struct instance *instance) {
     struct queue *queue = memory_zeroed(sizeof *queue);
     destination_open(&queue->at, core, instance);
     queue->owned = is_owned(instance_path(instance));
-    queue->orphaned = queue->owned && !holding_find(instance, HOLDING_RUN, core->options.run);
+    queue->orphaned = queue->owned && holding_is_bereft(core, instance);
+    queue->published = built_in_adopts(core, instance_path(instance));
     queue->sheets = g_ptr_array_new();
     queue->sieves = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, sieve_free);
     queue->loans = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free);
@@ -151,6 +149,7 @@ static void let_sleep(struct core *core, void *mind) {
     consumer_close_all(queue, false);
     job_close_all(queue, false);
     backlog_close(queue);
+    sieve_forget_nodes(&queue->everything);
     heap_free(&queue->dues);
     heap_free(&queue->waits);
     g_tree_destroy(queue->back);
@@ -226,6 +225,7 @@ static void take_turn(struct core *core, struct instance *instance) {
     queue->turns++;
     queue->budget = LETTERS_A_TURN;
     queue->later = false;
+    if (locality_is(&queue->at, LOCALITY_ONLY)) queue->layout = locality_layout(core);
     if (!instance->phase && queue->orphaned) {
         ending_begin(core, instance, STATUS_COMPLETED, NO_BYTES);
         built_in_again(core, instance);
@@ -235,11 +235,21 @@ static void take_turn(struct core *core, struct instance *instance) {
         instance->flags &= ~INSTANCE_LINGERS;
     }
     if (queue->later && queue->budget <= 0) built_in_again(core, instance);
-    bool busy = queue->later || queue->client_count || queue->singles || queue->owned;
+    bool busy = queue->later || queue->client_count || queue->singles || queue->owned ||
+                (locality_is(&queue->at, LOCALITY_ONLY) && queue->hungry && queue_waiting(queue));
     instance->flags = (instance->flags & ~INSTANCE_BUSY) | (busy ? INSTANCE_BUSY : 0);
 }
 
+static void bereave(struct core *core, struct instance *instance) {
+    struct queue *queue = instance->extras->built;
+    if (!instance_has(instance, INSTANCE_BUSY | INSTANCE_READY)) return;
+    queue->orphaned = queue->owned && holding_is_bereft(core, instance);
+    consumer_bereave(queue);
+    core_ready(core, instance);
+}
+
 static void seal(struct core *core, struct instance *instance) {
+    take_seal_all(instance->extras->built);
     backlog_seal(instance->extras->built);
     destination_seal(core, instance);
 }
@@ -277,6 +287,8 @@ const struct built_in queue_process = {.name = "queue",
                                        .sleep = let_sleep,
                                        .deliver = on_arrival,
                                        .turn = take_turn,
+                                       .bereave = bereave,
+                                       .lose = destination_lose,
                                        .seal = seal,
                                        .show = show,
                                        .rescue = letter_rescue};

@@ -15,6 +15,8 @@ struct sieve {
     struct selector *selector;
     struct buffer text;
     uint32_t users;
+    GHashTable *local_cursors; /* For a queue whose locality is "only": the same by node, */
+    uint64_t layout;           /* as long as this is the locality_layout. */
 };
 
 /* A subscription, or with no key a single take. */
@@ -22,6 +24,7 @@ struct consumer {
     struct link link, hungry;
     uint64_t key;
     const struct message *subscription; /* Of an instance. */
+    uint64_t run;                       /* Of a client. */
     struct sieve *sieve;
     struct link *loans, *takes;
     uint32_t prefetch, held;
@@ -36,6 +39,7 @@ struct take {
     struct buffer answer;
     int64_t lease_ms; /* 0 for a subscription's or a transaction's. */
     uint32_t left, slot;
+    bool stored; /* Its answer so far, in a holding. */
 };
 
 /* A transaction, as far as it concerns this queue. */
@@ -97,11 +101,12 @@ struct queue {
     struct link *jobs;
 
     uint32_t doubts; /* Transactions that may have ended with a restart, and have yet to say. */
-    uint64_t turns;
+    uint64_t turns, layout;
     int budget; /* Letters that this turn may still look at. */
     bool later; /* This turn has left work for another. */
     bool closing;
-    bool owned, orphaned; /* By a connection; by one of an earlier run. */
+    bool published;       /* It is under a topic. */
+    bool owned, orphaned; /* By a connection; by one of a run that has ended. */
 };
 
 /* Letters that could be given out now. */
@@ -112,6 +117,10 @@ static inline int64_t queue_waiting(const struct queue *queue) {
 static inline int compare_numbers(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
 
 /* queue.c */
+/* A lone node's clients do not outlast its queues' memory, so their asks are no items. */
+static inline bool queue_stores_ask(const struct queue *queue, const struct message *ask) {
+    return ask->from || queue->at.core->options.roster;
+}
 /* For an ask that is answered later. The second leaves it to the caller again. */
 void queue_keep_ask(struct queue *queue, struct message *ask);
 struct message *queue_release_ask(struct queue *queue, struct message *ask);
@@ -127,7 +136,7 @@ void backlog_seal(struct queue *queue);
 void backlog_append(struct queue *queue, struct letter *letter);
 /* Moves the cursor to the first letter from there on that matches, which lasts until the next change. */
 enum found backlog_seek(struct queue *queue, uint64_t *cursor, const struct selector *selector,
-                        struct letter *letter);
+                        uint64_t node, struct letter *letter);
 void backlog_remove(struct queue *queue, const struct letter *letter);
 void backlog_expire(struct queue *queue);
 /* Of all of it, unread. */
@@ -140,7 +149,10 @@ void sieve_restore(struct queue *queue, const struct message *kept);
 int sieve_hold(struct queue *queue, struct bytes text, struct sieve **held, struct error *error);
 void sieve_release(struct queue *queue, struct sieve *sieve);
 void sieve_free(void *pointer);
+void sieve_forget_nodes(struct sieve *sieve);
 enum found sieve_seek(struct queue *queue, struct sieve *sieve, struct letter *letter);
+/* Among the letters that this node may have. */
+enum found sieve_seek_local(struct queue *queue, struct sieve *sieve, uint64_t node, struct letter *letter);
 
 /* intake.c: letters coming in, and going out for good. */
 void intake_put(struct queue *queue, struct message *message);
@@ -208,13 +220,25 @@ void consumer_balance(struct queue *queue);
 void consumer_rouse(struct queue *queue, struct consumer *consumer);
 int64_t consumer_prefetch(const struct queue *queue, const struct consumer *consumer);
 bool consumer_wants(const struct queue *queue, const struct consumer *consumer);
-void consumer_take(struct queue *queue, struct message *ask);
-/* With what it has got. A single take's consumer goes with it. */
-void consumer_answer(struct queue *queue, struct take *take);
-/* False if there is no such take. */
-bool consumer_withdraw(struct queue *queue, const struct message *withdrawal);
+/* For a single take. */
+int consumer_add_single(struct queue *queue, const struct broker_request *request, struct consumer **added,
+                        struct error *error);
+void consumer_drop_single(struct queue *queue, struct consumer *consumer);
+/* The caller frees the list. */
+GList *consumer_list(const struct queue *queue);
+/* Lets go of the clients of nodes that have gone. */
+void consumer_bereave(struct queue *queue);
 /* Frees all. If it is `ending`, takes are told so. */
 void consumer_close_all(struct queue *queue, bool ending);
+
+/* take.c */
+void take_begin(struct queue *queue, struct message *ask);
+/* With what it has got. A single take's consumer goes with it. */
+void take_answer(struct queue *queue, struct take *take);
+void take_abandon(struct queue *queue, struct take *take, bool ending);
+/* False if there is no such take. */
+bool take_withdraw(struct queue *queue, const struct message *withdrawal);
+void take_seal_all(struct queue *queue);
 
 /* dispatch.c */
 /* Gives letters out. */

@@ -7,7 +7,7 @@
 void broker_pack_request(struct buffer *out, const struct broker_request *request) {
     built_in_pack_options(
         out, &(struct post_options){request->headers, request->selector, request->ttl_ms, request->count},
-        13);
+        14);
     pack_uint32(out, request->verb);
     pack_uint64(out, request->consumer);
     pack_uint64(out, request->receipt.id);
@@ -21,6 +21,7 @@ void broker_pack_request(struct buffer *out, const struct broker_request *reques
     pack_string(out, request->prefix);
     pack_blob(out, request->original);
     pack_string(out, request->publisher);
+    pack_uint64(out, request->node);
 }
 
 void broker_read_request(struct bytes packed, struct broker_request *request) {
@@ -44,6 +45,7 @@ void broker_read_request(struct bytes packed, struct broker_request *request) {
     request->prefix = record_bytes(&record);
     request->original = record_bytes(&record);
     request->publisher = record_bytes(&record);
+    request->node = record_number(&record);
 }
 
 static enum ask_kind kind_of(const struct broker_request *request) {
@@ -77,10 +79,11 @@ void broker_make_ask(const struct broker_request *request, struct buffer *room, 
 }
 
 void broker_pack_delivery(struct buffer *out, const struct broker_delivery *delivery) {
-    pack_array(out, 10);
+    pack_array(out, 3);
     pack_uint64(out, delivery->receipt.id);
     pack_uint64(out, delivery->receipt.life);
     pack_uint32(out, delivery->receipt.attempt);
+    pack_array(out, 7);
     pack_string(out, delivery->name);
     pack_blob(out, delivery->payload);
     pack_blob(out, delivery->headers);
@@ -96,6 +99,8 @@ bool broker_read_delivery(struct bytes *answer, struct broker_delivery *delivery
     delivery->receipt.id = record_number(&record);
     delivery->receipt.life = record_number(&record);
     delivery->receipt.attempt = (uint32_t)record_number(&record);
+    /* What an idempotency key has kept since release 0.1.0 is one record. */
+    if (record.next == record.count && !record_read(&record, answer)) return false;
     delivery->name = record_bytes(&record);
     delivery->payload = record_bytes(&record);
     delivery->headers = record_bytes(&record);

@@ -17,7 +17,7 @@
 #include "engine/engine.h"
 
 #define BROKER_DEAD_LETTERS "/queue:dead"
-/* Begins the id of a connection's own queue. Use never makes one, and it does not outlast a restart. */
+/* Begins the id of a connection's own queue. Use never makes one, and it ends with its node's run. */
 #define BROKER_OWNED "~"
 /* As a subscription's prefetch: the queue's if that was set, and else a thousand. */
 #define BROKER_AMPLE UINT32_MAX
@@ -33,7 +33,7 @@ enum broker_verb {
     BROKER_SEND,
     BROKER_CALL, /* The same with no tx. Answers the consumer's reply. */
     /* consumer, selector, count (the prefetch; 0 for the queue's). `full` past max_active and max_backup.
-     * It lasts until BROKER_UNSUBSCRIBE or a restart. */
+     * It lasts until BROKER_UNSUBSCRIBE, or the end of the run that it was asked through. */
     BROKER_SUBSCRIBE,
     /* consumer. What it has not finished goes back at once, and its open takes are answered with nothing. */
     BROKER_UNSUBSCRIBE,
@@ -52,7 +52,7 @@ enum broker_verb {
     BROKER_PURGE,     /* Answers how many it has removed. */
     BROKER_CONFIGURE, /* payload: the properties to change. Answers all of them. */
     /* These take no path. The caller makes up `tx`, of letters and digits, so it need not wait for this.
-     * wait_ms: when it aborts by itself (NEVER_MS for never). A restart aborts it too. */
+     * wait_ms: when it aborts by itself. With NEVER_MS it does so once the run that began it has ended. */
     BROKER_BEGIN,
     BROKER_COMMIT,  /* tx or xid. `not_found` if it has ended. */
     BROKER_ABORT,   /* tx or xid */
@@ -82,7 +82,8 @@ struct broker_request {
     struct bytes selector, tx, xid;
     struct bytes prefix;    /* Of the token. A transaction is only for tokens that cover its beginner's. */
     struct bytes publisher; /* The broker's own: who sent it to the topic. */
-    uint64_t consumer;      /* Any number but 0 that no other connection or subscription of this run has. */
+    uint64_t consumer;      /* Any number but 0 that no other connection or subscription of any node has. */
+    uint64_t node;          /* The run that the client talks to, for `locality`. */
     struct broker_receipt receipt;
     uint32_t count;
     int64_t ttl_ms, wait_ms, lease_ms;
@@ -108,6 +109,7 @@ void broker_pack_request(struct buffer *out, const struct broker_request *reques
 void broker_read_request(struct bytes packed, struct broker_request *request);
 /* Whether it makes a queue that is not there. */
 bool broker_creates(const struct broker_request *request);
+/* As two records, of which the second is the same for every subscriber; see MESSAGE_PUBLISHED. */
 void broker_pack_delivery(struct buffer *out, const struct broker_delivery *delivery);
 
 #endif

@@ -5,8 +5,11 @@
 
 enum { MOST_SPARE = 64, UNSTORED_LETTERS = 4096 };
 
+void sieve_forget_nodes(struct sieve *sieve) { g_clear_pointer(&sieve->local_cursors, g_hash_table_destroy); }
+
 void sieve_free(void *pointer) {
     struct sieve *sieve = pointer;
+    sieve_forget_nodes(sieve);
     selector_free(sieve->selector);
     buffer_free(&sieve->text);
     free(sieve);
@@ -56,7 +59,7 @@ void sieve_restore(struct queue *queue, const struct message *kept) {
 }
 
 enum found sieve_seek(struct queue *queue, struct sieve *sieve, struct letter *letter) {
-    enum found found = backlog_seek(queue, &sieve->cursor, sieve->selector, letter);
+    enum found found = backlog_seek(queue, &sieve->cursor, sieve->selector, ANY_NODE, letter);
     if (sieve == &queue->everything || queue->backlog < UNSTORED_LETTERS ||
         sieve->cursor - sieve->stored_cursor < UNSTORED_LETTERS)
         return found;
@@ -65,4 +68,21 @@ enum found sieve_seek(struct queue *queue, struct sieve *sieve, struct letter *l
     holding_add(core, queue->at.instance, HOLDING_SIEVE, sieve->key, buffer_bytes(&sieve->text))->number =
         sieve->stored_cursor = sieve->cursor;
     return found;
+}
+
+enum found sieve_seek_local(struct queue *queue, struct sieve *sieve, uint64_t node, struct letter *letter) {
+    if (node == ANY_NODE) return sieve_seek(queue, sieve, letter);
+    if (sieve->layout != queue->layout) sieve_forget_nodes(sieve);
+    sieve->layout = queue->layout;
+    if (!sieve->local_cursors)
+        sieve->local_cursors = g_hash_table_new_full(g_int64_hash, g_int64_equal, free, NULL);
+    struct local {
+        uint64_t node, cursor;
+    } *local = g_hash_table_lookup(sieve->local_cursors, &node);
+    if (!local) {
+        local = memory_alloc(sizeof *local);
+        *local = (struct local){node, sieve->cursor};
+        g_hash_table_add(sieve->local_cursors, local);
+    }
+    return backlog_seek(queue, &local->cursor, sieve->selector, node, letter);
 }

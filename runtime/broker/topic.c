@@ -8,6 +8,7 @@
 struct topic {
     struct destination at;
     GHashTable *selectors; /* By subscription, of which each has an entry. */
+    bool has_passed_down;  /* Since its last turn. */
 };
 
 static void free_selector(void *selector) { selector_free(selector); }
@@ -48,6 +49,9 @@ static void pass_down(struct topic *topic, const struct message *message, const 
     struct broker_request request = broker_request_of(message);
     request.publisher = letter->sender;
     request.tx = NO_BYTES;
+    if (locality_is(&topic->at, LOCALITY_ONLY))
+        request.receipt.life = locality_node(core, letter->sender, letter->node);
+    topic->has_passed_down = true;
     EACH_ITEM(struct future, child, topic->at.instance, LIST_FUTURES) {
         if (!future_has(child, FUTURE_CHILD) || !broker_is_queue(place_path(child->to))) continue;
         struct message *copy = broker_message(core, MESSAGE_SEND, &request);
@@ -56,14 +60,31 @@ static void pass_down(struct topic *topic, const struct message *message, const 
     }
 }
 
+/* What they give to clients of another node then leaves in one commit, where it is packed once. */
+static void serve_children(struct topic *topic) {
+    struct instance *instance = topic->at.instance;
+    topic->has_passed_down = false;
+    EACH_ITEM(struct future, child, instance, LIST_FUTURES) {
+        struct instance *queue = future_has(child, FUTURE_CHILD) ? instance_at(child->to, instance->scope) : NULL;
+        if (queue && queue->presence == PRESENCE_LIVE && instance_has(queue, INSTANCE_BUILT_IN) && !queue->phase)
+            built_in_turn(topic->at.core, queue);
+    }
+}
+
+static bool is_for(const struct topic *topic, const struct letter *letter, const struct message *subscription) {
+    const struct core *core = topic->at.core;
+    return selector_match(g_hash_table_lookup(topic->selectors, subscription), letter->headers) &&
+           (!locality_is(&topic->at, LOCALITY_ONLY) ||
+            locality_allows(core, letter, locality_node(core, place_path(subscription->from), 0)));
+}
+
 static void publish(struct topic *topic, struct message *message) {
     struct core *core = topic->at.core;
     struct instance *instance = topic->at.instance;
     struct letter letter = letter_of(core, message);
     letter.id = ++instance->next_id;
     EACH_ITEM(struct message, kept, instance, LIST_KEPT) {
-        if (kept->item.kind == MESSAGE_SUBSCRIBE &&
-            selector_match(g_hash_table_lookup(topic->selectors, kept), letter.headers))
+        if (kept->item.kind == MESSAGE_SUBSCRIBE && is_for(topic, &letter, kept))
             letter_deliver(&topic->at, &letter, 1, kept, false);
     }
     pass_down(topic, message, &letter);
@@ -126,6 +147,7 @@ static void take_turn(struct core *core, struct instance *instance) {
         instance->flags &= ~INSTANCE_LINGERS;
         return;
     }
+    if (topic->has_passed_down && core->options.roster) serve_children(topic);
     for (struct message *message; !is_stopped(instance) && (message = item_first(instance, LIST_ASIDE));) {
         item_remove(core, instance, &message->item);
         publish(topic, message);
@@ -135,7 +157,7 @@ static void take_turn(struct core *core, struct instance *instance) {
 }
 
 static void *wake(struct core *core, struct instance *instance) {
-    struct topic *topic = memory_alloc(sizeof *topic);
+    struct topic *topic = memory_zeroed(sizeof *topic);
     struct error unused; /* They have compiled before. */
     destination_open(&topic->at, core, instance);
     topic->selectors = g_hash_table_new_full(NULL, NULL, NULL, free_selector);
@@ -169,5 +191,6 @@ const struct built_in topic_process = {.name = "topic",
                                        .sleep = let_sleep,
                                        .deliver = on_arrival,
                                        .turn = take_turn,
+                                       .lose = destination_lose,
                                        .seal = destination_seal,
                                        .show = show};

@@ -5,8 +5,8 @@
 #include "base/pack.h"
 #include "broker/parts.h"
 
-/* Stored, as the standing's `number`. That has the token's prefix as its payload, the run that began it as
- * its `ref`, its deadline as its `time`, and the flags below. */
+/* Stored, as the standing's `number`. That has the token's prefix as its payload, its two witnesses as
+ * its `ref` and `to_incarnation`, its deadline as its `time`, and the flags below. */
 enum stage { STAGE_OPEN, STAGE_PREPARING, STAGE_PREPARED, STAGE_COMMITTING, STAGE_ABORTING };
 #define SPOILT MESSAGE_CUT_SHORT
 #define HAS_XID MESSAGE_OK
@@ -38,11 +38,42 @@ static void add_flag(struct core *core, struct instance *instance, uint32_t flag
     item_touch(core, instance, &standing->item);
 }
 
+/* A restart aborts it, but not one node's in a cluster: so it lasts while one of two runs does, and finds
+ * others as they go. */
+static void check_witnesses(struct core *core, struct instance *instance) {
+    struct message *standing = standing_of(instance);
+    const struct roster *roster = core->options.roster;
+    bool witnessed = core_run_is_live(core, standing->ref) || core_run_is_live(core, standing->to_incarnation);
+    if (standing->number != STAGE_OPEN) return;
+    if (!witnessed || holding_is_bereft(core, instance)) {
+        set_stage(core, instance, STAGE_ABORTING);
+        return;
+    }
+    uint64_t own = core->options.run, other = standing->to_incarnation;
+    for (size_t i = 0; roster && i < ROSTER_MEMBERS && (other == own || !roster_has(roster, other)); i++)
+        other = roster->runs[i];
+    if (standing->ref == own && standing->to_incarnation == other) return;
+    standing->ref = own;
+    standing->to_incarnation = other;
+    item_touch(core, instance, &standing->item);
+}
+
+static void *wake(struct core *core, struct instance *instance) {
+    check_witnesses(core, instance);
+    return NULL;
+}
+
+static void bereave(struct core *core, struct instance *instance) {
+    check_witnesses(core, instance);
+    core_ready(core, instance);
+}
+
 static void start(struct core *core, struct instance *instance, const struct message *spawn) {
     struct broker_request request;
     broker_read_request(message_payload(spawn), &request);
     struct message *standing = holding_add(core, instance, HOLDING_STANDING, 0, request.prefix);
     standing->ref = spawn->from ? core->options.run : spawn->from_incarnation;
+    if (request.wait_ms == NEVER_MS) holding_bind(core, instance, standing->ref);
     standing->time_ms = request.wait_ms < 0 || request.wait_ms > NEVER_MS - core->now_ms
                             ? NEVER_MS
                             : core->now_ms + request.wait_ms;
@@ -65,7 +96,12 @@ static void join(struct core *core, struct instance *instance, struct message *a
     struct place *queue = place_get(&core->places, request->path);
     if (!holding_find(instance, HOLDING_PARTICIPANT, queue->hash))
         holding_add(core, instance, HOLDING_PARTICIPANT, queue->hash, NO_BYTES)->from = place_hold(queue);
-    if (request->verb == BROKER_TAKE) request->receipt.life = standing_of(instance)->ref;
+    if (request->verb == BROKER_TAKE) {
+        const struct message *standing = standing_of(instance);
+        request->receipt = (struct broker_receipt){.id = standing->to_incarnation, .life = standing->ref};
+        /* With no key its answer can be lost with that node, and a commit would finish what nobody has seen. */
+        if (!ask->from) holding_bind(core, instance, ask->from_incarnation);
+    }
     struct message *onward = broker_message(core, MESSAGE_BROKER, request);
     onward->number = broker_creates(request);
     pass_on(core, instance, message_stub(ask), request->path, request->verb, onward);
@@ -96,8 +132,7 @@ static void close_with(struct core *core, struct instance *instance, struct mess
 /* Before anything is decided, so that it is the same whether an ask or the turn comes first. */
 static void check_life(struct core *core, struct instance *instance) {
     const struct message *standing = standing_of(instance);
-    bool is_over = standing->ref != core->options.run || standing->time_ms <= core->now_ms;
-    if ((standing->number == STAGE_OPEN && is_over) ||
+    if ((standing->number == STAGE_OPEN && standing->time_ms <= core->now_ms) ||
         (instance->phase && standing->number < STAGE_COMMITTING))
         set_stage(core, instance, STAGE_ABORTING);
 }
@@ -121,6 +156,8 @@ static void on_request(struct core *core, struct instance *instance, struct mess
     } else if (request.verb == BROKER_PREPARE) {
         holding_put(core, instance, HOLDING_XID, 0, request.xid);
         close_with(core, instance, ask, STAGE_PREPARING);
+    } else if (request.verb == BROKER_TAKE && broker_asker_is_gone(core, ask)) {
+        message_free(&core->places, ask);
     } else if (request.verb == BROKER_SEND) {
         keep_send(core, instance, ask);
     } else if (request.verb >= BROKER_TAKE && request.verb <= BROKER_NACK && broker_is_queue(request.path)) {
@@ -143,6 +180,7 @@ static void on_named(struct core *core, struct instance *instance, bool ok) {
     if (standing_of(instance)->number != STAGE_PREPARING) return;
     struct message *closer = take_closer(core, instance);
     set_stage(core, instance, ok ? STAGE_PREPARED : STAGE_OPEN);
+    check_witnesses(core, instance);
     if (ok) broker_answer(core, instance, closer, NO_BYTES);
     if (!ok)
         post_refusal(core, instance, closer, STEMMA_EXISTS, "another transaction is prepared under this xid");
@@ -274,6 +312,8 @@ static void show(struct core *core, struct instance *instance, struct buffer *ou
 
 const struct built_in transaction_process = {.name = "_transaction",
                                              .start = start,
+                                             .wake = wake,
+                                             .bereave = bereave,
                                              .deliver = on_arrival,
                                              .turn = take_turn,
                                              .show = show,

@@ -26,8 +26,11 @@ struct built_in {
     /* Follows every arrival, alarm and loaded page, also while it is suspended. Once it is ending, one of
      * these has to clear INSTANCE_LINGERS. */
     void (*turn)(struct core *, struct instance *);
-    /* Another node has gone; see core_run_is_live. May be NULL. */
+    /* Another node has gone (see core_run_is_live), or partitions have changed hands. May be NULL. */
     void (*bereave)(struct core *, struct instance *);
+    /* It was memory only, and is lost but for the items that it owed. Appends messages for its own path, which
+     * are routed once it has ended. May be NULL. */
+    void (*lose)(struct core *, struct instance *, struct link **sequel);
     /* Brings its items up to date for a commit. May be NULL. */
     void (*seal)(struct core *, struct instance *);
     /* Appends its state, for people. */

@@ -58,6 +58,14 @@ void core_lose(struct core *core, const struct row *row) {
     struct instance *instance = instance_new(core, place, row->scope, NULL);
     place_release(&core->places, place);
     if (!take_row(core, instance, row)) return;
+    const struct built_in *built_in = instance->version ? instance->version->built_in : NULL;
+    struct link *sequel = NULL;
+    bool is_root = path_parent(row->path).size == 0;
+    if (built_in && built_in->lose) built_in->lose(core, instance, &sequel);
     outcome_impose(core, instance, STATUS_LOST);
     outcome_publish(core, instance);
+    /* A root's come before the mail that has waited for it. A child's follow the notice to its parent. */
+    struct link *first = is_root ? sequel : NULL;
+    for (struct link *link; (link = ring_shift(&sequel));) ring_append(&core->queue, link);
+    if (first) core->queue = first;
 }

@@ -13,7 +13,8 @@ int membership_heed(struct engine *engine, int rc, const struct error *error) {
     return rc;
 }
 
-static void update_roster(struct roster *roster, const struct roll *roll) {
+/* Gives whether partitions have changed hands. */
+static bool update_roster(struct roster *roster, const struct roll *roll) {
     for (size_t slot = 0; slot < ROSTER_MEMBERS; slot++)
         if (roster->runs[slot] && !roll_find(roll, roster->runs[slot])) roster->runs[slot] = 0;
     uint64_t owners[STORE_PARTITIONS] = {0};
@@ -24,8 +25,10 @@ static void update_roster(struct roster *roster, const struct roll *roll) {
         for (uint32_t partition = 0; partition < STORE_PARTITIONS; partition++)
             if (partitions_have(&member->leased, partition)) owners[partition] = member->run;
     }
+    bool has_moved = false;
     for (size_t partition = 0; partition < STORE_PARTITIONS; partition++)
-        roster->owners[partition] = owners[partition];
+        has_moved |= atomic_exchange(&roster->owners[partition], owners[partition]) != owners[partition];
+    return has_moved;
 }
 
 static bool has_lost_any(const struct roll *roll, const struct roll *before) {
@@ -41,12 +44,12 @@ static void adopt(struct engine *engine, struct roll *roll) {
     roll_free(&membership->roll);
     membership->roll = *roll;
     if (!is_news) return;
-    update_roster(&membership->roster, roll);
+    bool bereaves = update_roster(&membership->roster, roll) || has_lost;
     membership->balanced = false;
     membership->commons->nudge(membership->commons);
     EACH_WORKER(worker, engine) {
-        worker->bereaved |= has_lost;
-        if (has_lost) worker_rouse(worker);
+        worker->bereaved |= bereaves;
+        if (bereaves) worker_rouse(worker);
     }
     pthread_cond_broadcast(&membership->changed);
 }

@@ -167,7 +167,7 @@ uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler
 
     pthread_mutex_lock(&engine->lock);
     const struct error *refusal = engine->failure.code ? &engine->failure
-                                  : engine->membership ? pulse_refusal(engine)
+                                  : engine->membership && !ask->patient ? pulse_refusal(engine)
                                                        : NULL;
     struct error error;
     struct ticket *ticket = refusal ? NULL : ticket_issue(engine, envelope.to, handler, context);

@@ -45,8 +45,9 @@ static void errand_free(struct errand *errand) {
     free(errand);
 }
 
-static struct errand *begin(struct session *session, const struct ask *ask, bool ordered) {
+static struct errand *begin(struct session *session, struct ask *ask, bool ordered) {
     struct errand *errand = errand_new(session);
+    ask->patient = true; /* A queue that never heard of a session's end would go on serving it. */
     if (ordered) {
         enqueue(errand);
         errand_weigh(errand, ask->payload.size + ask->extra.size);
@@ -58,7 +59,9 @@ static struct errand *begin(struct session *session, const struct ask *ask, bool
 
 struct errand *errand_request(struct session *session, const struct broker_request *request) {
     struct ask ask;
-    broker_make_ask(request, &session->stomp->room, &ask);
+    struct broker_request placed = *request;
+    placed.node = session->stomp->run;
+    broker_make_ask(&placed, &session->stomp->room, &ask);
     struct errand *errand = begin(session, &ask, request->verb != BROKER_TAKE);
     buffer_recycle(&session->stomp->room);
     return errand;

@@ -30,6 +30,7 @@ struct stomp {
     struct link *due;               /* Sessions to serve before the loop sleeps. */
     size_t session_count, held_bytes, most_held_bytes;
     uint64_t last_number; /* Of a consumer, a producer or a transaction. */
+    uint64_t run;         /* Of its node, in a cluster. */
     bool stopping;
     struct buffer room, path, headers, payload, text; /* Scratch. */
     char incoming[256 << 10];

@@ -107,6 +107,8 @@ struct stomp *stomp_open(uv_loop_t *loop, struct node *node, int socket,
     stomp->loop = loop;
     stomp->node = node;
     stomp->options = *options;
+    /* Far from any other node's numbers. */
+    if (node->store->commons) stomp->last_number = stomp->run = engine_run(node->engine);
     stomp->most_held_bytes = MAX(4 * node->settings.limits.message_bytes, (size_t)LEAST_BUDGET_BYTES);
     pthread_mutex_init(&stomp->lock, NULL);
     uv_async_init(loop, &stomp->async, collect);
