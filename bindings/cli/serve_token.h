@@ -2,10 +2,10 @@
 #ifndef STEMMA_CLI_SERVE_TOKEN_H
 #define STEMMA_CLI_SERVE_TOKEN_H
 
-#include "base/error.h"
+#include "api/node.h"
 
-/* STEMMA_TOKEN, or else the one in the data folder, which is made if need be. Hold the folder's lock.
- * The caller frees it with g_free. */
-int serve_token_find(const char *data, char **token, struct error *error);
+/* STEMMA_TOKEN, or else the one in the data folder, which is made if it is missing or revoked. The caller frees
+ * it with g_free. In a cluster the second becomes one of the store's tokens, and `root` is then empty. */
+int serve_token_find(struct node *node, char **token, struct bytes *root, struct error *error);
 
 #endif
