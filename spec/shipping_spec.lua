@@ -130,7 +130,7 @@ describe("a clone from a local git URL #slow", function()
   end)
 end)
 
-describe("a host's locale", function()
+describe("a host's locale #slow", function()
   it("changes nothing that a script sees or a client gets", function()
     local folder <close> = files.scratch()
     local source = folder:write("comma", 'LC_NUMERIC\ndecimal_point ","\nEND LC_NUMERIC\n')
