@@ -2,6 +2,7 @@
 -- `-- exit: N TEXT` asks for that status, and for that text on stderr.
 local files = require "spec.support.files"
 local json = require("stemma").json
+local postgresql = require "spec.support.postgresql"
 local shell = require "spec.support.shell"
 
 local function check(program, ...)
@@ -22,6 +23,10 @@ for _, name in ipairs(files.list("spec/programs", ".lua")) do
     it("runs on one worker", function() check(program, "--workers", 1) end)
     it("runs on four #threads", function() check(program, "--workers", 4) end)
     it("runs with replay verified", function() check(program, "--verify-replay") end)
+
+    it("runs on three nodes, with children anywhere #cluster #threads", function()
+      check(program, "--store", postgresql.store(), "--nodes", 3, "--anywhere", "--workers", 2)
+    end)
 
     it("runs on disk, and says the same again after its end", function()
       local data <close> = files.scratch()

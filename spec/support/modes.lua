@@ -8,6 +8,7 @@
 --   end)
 local busted = require "busted"
 local files = require "spec.support.files"
+local postgresql = require "spec.support.postgresql"
 local testing = require "stemma.testing"
 
 local modes = {}
@@ -21,6 +22,7 @@ local MODES = {
   { name = "replay verified", workers = 1, verify_replay = true },
   { name = "idle instances evicted", workers = 1, resident = 0 },
   { name = "a crash after every operation", workers = 1, crashes = true },
+  { name = "three nodes, children anywhere #slow #cluster", workers = 1, nodes = 3 },
 }
 
 local CAST = files.read("spec/support/cast.lua")
@@ -96,7 +98,7 @@ local function open(mode, source, limits)
   for name, value in pairs(limits or {}) do all_limits[name] = value end
   local kit = testing.new {
     workers = mode.workers, verify_replay = mode.verify_replay, seed = 1, now = modes.EPOCH,
-    limits = all_limits,
+    limits = all_limits, nodes = mode.nodes, anywhere = mode.nodes and true, store = mode.nodes and postgresql.store(),
   }
   kit:deploy { ["cast.lua"] = CAST }
   kit:start("/trace")

@@ -1,0 +1,103 @@
+-- Three nodes, each in a network namespace of its own, under load and one fault after another. It prints, for each
+-- fault, the longest that an account was silent, and fails if the clients' history is wrong. Run it in namespaces
+-- of its own, which reach nothing else:
+--
+--   unshare --user --map-root-user --net --mount --pid --fork --mount-proc lua5.4 spec/support/storm.lua
+local postgresql = require "spec.support.postgresql"
+local servers = require "spec.support.server"
+local shell = require "spec.support.shell"
+local swarm = require "spec.support.swarm"
+
+local NET, ACCOUNTS = "10.77.0.", 8
+local HUB, DATABASE = NET .. 1, NET .. 2
+
+local function run(format, ...)
+  local done = shell.run { "sh", "-ec", "PATH=$PATH:/usr/sbin:/sbin; " .. format:format(...) }
+  assert(done.status == 0, done.err)
+end
+
+run("mount -t tmpfs tmpfs /run; ip link set lo up; ip link add hub type bridge; ip link set hub up")
+run("ip address add %s/24 dev hub; ip address add %s/24 dev hub", HUB, DATABASE)
+local pg <close> = postgresql.start(false, DATABASE)
+
+local function start_node(number)
+  run([[
+    n=node%d; ip netns add $n; ip link add $n type veth peer name cable netns $n; ip link set $n master hub up
+    ip -n $n link set lo up; ip -n $n link set cable up; ip -n $n address add %s/24 dev cable
+  ]], number, NET .. 10 + number)
+  return servers.start {
+    path = "spec/fixtures/ledger.lua", under = { "nsenter", "--net=/run/netns/node" .. number },
+    "--store", pg:url("one"), "--listen", NET .. 10 + number .. ":7420", "--plaintext", "--node", "node" .. number,
+  }
+end
+
+local one <close> = start_node(1)
+local two <close> = start_node(2)
+local three <close> = start_node(3)
+local nodes = { one, two, three }
+local clients = swarm.new(nodes, ACCOUNTS)
+
+local function is_healthy(node) return shell.run { "curl", "-fsm1", node.url .. "/healthz" }.status == 0 end
+
+-- Asked without blocking the clients for long.
+local function is_whole()
+  clients:run_for(0.2)
+  local ok, members = pcall(function() return one:client():nodes() end)
+  for _, member in ipairs(ok and members or {}) do ok = ok and member.status == "up" and member.partitions >= 80 end
+  return ok and #members == #nodes
+end
+
+local function after(fault, inflict)
+  clients.longest = 0
+  inflict()
+  clients:run_until(is_whole)
+  clients:run_until_served()
+  print(("%s: %.1f s"):format(fault, clients.longest))
+end
+
+after("no fault", function() end)
+
+after("kill -9", function()
+  two.job:kill()
+  clients:run_until_served()
+  two:start()
+end)
+
+after("SIGSTOP", function()
+  three:signal("STOP")
+  clients:run_until(function() return clients:run_for(0.5) or #one:client():nodes() == 2 end)
+  clients:run_until_served()
+  three:signal("CONT")
+  three:logged("joining again")
+end)
+
+-- Its packets to the database vanish, while clients still reach it.
+after("cut off from PostgreSQL", function()
+  run("ip -n node2 neighbour replace %s lladdr 02:00:00:00:00:99 dev cable", DATABASE)
+  clients:run_until(function() return clients:run_for(0.5) or #one:client():nodes() == 2 end)
+  clients:run_until_served()
+  assert(not is_healthy(two) and is_healthy(one), "/healthz does not tell which node is cut off")
+  run("ip -n node2 neighbour delete %s dev cable", DATABASE)
+end)
+
+after("PostgreSQL killed", function()
+  pg:kill()
+  clients:run_until(function() return clients:run_for(0.2) or not (is_healthy(one) or is_healthy(two)) end)
+  local total = clients.total
+  clients:run_for(1)
+  assert(clients.total == total, "something was acknowledged without PostgreSQL")
+  pg:start()
+end)
+
+after("rolling restart", function()
+  for _, node in ipairs(nodes) do
+    node:signal()
+    clients:run_for(0.2)
+    assert(node.job:wait() == 0, "a node did not stop cleanly")
+    node:start()
+    clients:run_until(is_whole)
+  end
+end)
+
+clients:check(one:client())
+print(("%d deposits checked"):format(clients.total))
