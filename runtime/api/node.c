@@ -36,8 +36,6 @@ static void on_failure(void *context, const struct error *error) {
     pthread_mutex_unlock(&node->lock);
 }
 
-__attribute__((weak)) int store_open_postgresql(const char *url, struct store **, struct error *);
-
 static int open_store(struct node *node, const char *folder, struct error *error) {
     if (!node->settings.store[0]) return store_open_sqlite(folder, &node->store, error);
     int failure = folder ? folder_make(folder) : 0;

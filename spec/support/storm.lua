@@ -1,8 +1,5 @@
 -- Three nodes, each in a network namespace of its own, under load and one fault after another. It prints, for each
--- fault, the longest that an account was silent, and fails if the clients' history is wrong. Run it in namespaces
--- of its own, which reach nothing else:
---
---   unshare --user --map-root-user --net --mount --pid --fork --mount-proc lua5.4 spec/support/storm.lua
+-- fault, the longest that an account was silent, and fails if the clients' history is wrong. `storm` starts it.
 local postgresql = require "spec.support.postgresql"
 local servers = require "spec.support.server"
 local shell = require "spec.support.shell"

@@ -30,7 +30,8 @@ end
 
 -- Gives nothing unless the server has answered in time.
 local function request(server, line, key, body)
-  local connection <close> = socket.tcp()
+  local connection = socket.tcp()
+  local _ <close> = setmetatable({}, { __close = function() connection:close() end })
   local deadline = socket.gettime() + PATIENCE
   connection:settimeout(0.2)
   if not connection:connect(server.url:match("//(.*):(%d+)")) then return nil end
