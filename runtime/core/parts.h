@@ -66,6 +66,9 @@ void route(struct core *core, struct message *message);
 
 /* spawn.c: new instances. */
 
+/* The `extra` of a MESSAGE_SPAWN, in core->scratch. */
+struct bytes spawn_pack_options(struct core *core, uint32_t attempts, int64_t backoff_ms,
+                                size_t private_size);
 /* Takes the future too, as the parent's record of the child. */
 void spawn_child(struct core *core, struct instance *parent, struct future *child, struct message *message);
 /* At the top of a scope, where nothing is, or what may be replaced. */

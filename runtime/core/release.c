@@ -70,6 +70,7 @@ void core_release(struct core *core, const struct partitions *partitions, struct
         if (instance->presence == PRESENCE_LOADING)
             pass_on(core, &instance->lists[LIST_URGENT], partitions, messages);
         instance->parent = NULL;
+        instance->flags |= INSTANCE_DIRTY; /* So that nothing lists it for the next commit. */
         instance_free(core, instance);
     }
     core->dirty.size = dirty_bytes; /* Freeing a suspect marks it as changed. */

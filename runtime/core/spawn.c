@@ -1,3 +1,4 @@
+#include "base/pack.h"
 #include "core/parts.h"
 
 /* Makes the place ready for something new, whose row replaces whatever is stored. */
@@ -16,6 +17,16 @@ static struct instance *occupy(struct core *core, struct place *place, size_t sc
         parent->residents++;
     }
     return instance;
+}
+
+struct bytes spawn_pack_options(struct core *core, uint32_t attempts, int64_t backoff_ms,
+                                size_t private_size) {
+    buffer_recycle(&core->scratch);
+    pack_array(&core->scratch, 3);
+    pack_uint32(&core->scratch, attempts);
+    pack_int64(&core->scratch, backoff_ms);
+    pack_uint64(&core->scratch, private_size);
+    return buffer_bytes(&core->scratch);
 }
 
 static void read_options(struct core *core, struct instance *instance, const struct message *message) {
@@ -132,6 +143,17 @@ void spawn_link(struct instance *parent, struct future *child) {
     cascade_count(parent, child, 1);
 }
 
+/* Apart from the step, whose hash so stays the same. */
+static struct message *scatter(struct core *core, struct instance *parent, struct future *child,
+                               struct message *message) {
+    child->item.flags |= FUTURE_AWAY;
+    if (message->extra_size) return message;
+    struct message *away =
+        message_copy(message, spawn_pack_options(core, 0, 0, instance_private_size(parent)));
+    message_free(&core->places, message);
+    return away;
+}
+
 void spawn_child(struct core *core, struct instance *parent, struct future *child, struct message *message) {
     item_add(core, parent, LIST_FUTURES, &child->item);
     spawn_link(parent, child);
@@ -139,7 +161,7 @@ void spawn_child(struct core *core, struct instance *parent, struct future *chil
     message->item.flags |= MESSAGE_OF_CHILD | (instance_is_durable(parent) ? 0 : MESSAGE_MEMORY_ONLY);
     post_sign(parent, message);
     if (UNLIKELY(core->options.scatters) && !instance_has(parent, INSTANCE_BUILT_IN))
-        child->item.flags |= FUTURE_AWAY;
+        message = scatter(core, parent, child, message);
     /* Nothing would be left to end it, were the parent's node to die. */
     if (UNLIKELY(core->options.roster) && !instance_is_durable(parent)) child->item.flags &= ~FUTURE_AWAY;
     if (!future_has(child, FUTURE_AWAY)) {

@@ -207,15 +207,11 @@ static int spell_path(struct step *step, struct bytes what, bool fresh, uint64_t
 
 static void add_spawn(struct step *step, const struct spawn *spawn, const struct version *version,
                       const struct promise *promise, struct place *place, bool is_root, bool memory_only) {
-    struct buffer *options = &step->core->scratch;
-    options->size = 0;
-    if (spawn->attempts || spawn->anywhere) {
-        pack_array(options, 3);
-        pack_uint32(options, spawn->attempts);
-        pack_int64(options, spawn->backoff_ms);
-        pack_uint32(options, is_root ? 0 : instance_private_size(step->instance));
-    }
-    struct message *message = message_new(MESSAGE_SPAWN, NO_BYTES, spawn->input, buffer_bytes(options));
+    struct bytes options = NO_BYTES;
+    if (spawn->attempts || spawn->anywhere)
+        options = spawn_pack_options(step->core, spawn->attempts, spawn->backoff_ms,
+                                     is_root ? 0 : instance_private_size(step->instance));
+    struct message *message = message_new(MESSAGE_SPAWN, NO_BYTES, spawn->input, options);
     message->to = place;
     message->to_incarnation = promise->to.incarnation;
     message->number = version->number;

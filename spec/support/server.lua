@@ -106,7 +106,9 @@ end
 -- A clean stop, so that a sanitizer has its say.
 function Server:__close()
   local _ <close> = self.folder
-  if self.job and io.type(self.job.pipe) == "file" then assert(self:stop() == 0, "the server did not stop cleanly") end
+  if not self.job or io.type(self.job.pipe) ~= "file" then return end
+  local status = self:stop()
+  assert(status == 0, ("the server ended with %d: %s"):format(status, files.read(self.folder.path .. "/log"):sub(-2000)))
 end
 
 ---@param token? string
