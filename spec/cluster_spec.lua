@@ -126,6 +126,15 @@ describe("a cluster #cluster #threads", function()
     nodes:settle(2)
   end)
 
+  it("takes the config that the docs show", function()
+    local url = postgresql.store()
+    local config = files.read("docs/cluster.md"):match("```lua config\n(.-)```")
+    local node <close> = servers.start { config = config, under = { "STORE=" .. url } }
+    local nodes <close> = cluster.start(0, nil, url)
+    nodes:add()
+    assert.are.equal(2, #node:ask("GET /v1/nodes"))
+  end)
+
   it("is not joined by a URL that is wrong, and never shows its password", function()
     local folder <close> = files.scratch()
     for _, url in ipairs { "mysql://a:hunter2@b/c", postgresql.store():gsub("stemma@", "nobody:hunter2@") .. "" } do

@@ -76,12 +76,11 @@ static void give_order(struct core *core, const struct message *call, enum fetch
                 &(struct envelope){.kind = MESSAGE_FETCH, .number = order, .name = terms_of(call).key}, true);
 }
 
-void fetch_abandon(struct core *core, struct instance *instance) {
+void fetch_abandon(struct core *core, struct instance *instance, bool moves) {
     const struct message *outcome = outcome_of(instance);
-    bool is_terminated = outcome && outcome->number == STATUS_TERMINATED;
+    bool withdraws = moves || (outcome && outcome->number == STATUS_TERMINATED);
     EACH_ITEM(struct message, call, instance, LIST_TIMERS) {
-        if (call->item.kind == MESSAGE_FETCH)
-            give_order(core, call, is_terminated ? FETCH_WITHDRAW : FETCH_GO);
+        if (call->item.kind == MESSAGE_FETCH) give_order(core, call, withdraws ? FETCH_WITHDRAW : FETCH_GO);
     }
 }
 

@@ -54,7 +54,7 @@ void outcome_stop_work(struct core *core, struct instance *instance) {
 
         future_drop(core, instance, future);
     }
-    if (UNLIKELY(EXTRA(instance, fetches))) fetch_abandon(core, instance);
+    if (UNLIKELY(EXTRA(instance, fetches))) fetch_abandon(core, instance, false);
     for (struct item *timer; (timer = item_first(instance, LIST_TIMERS));)
         timer_clear(core, instance, timer->id);
 }

@@ -283,7 +283,7 @@ void fetch_send(struct core *core, struct instance *instance, struct message *ca
 void fetch_again(struct core *core, struct instance *instance, struct message *call);
 void fetch_on_answer(struct core *core, struct instance *instance, struct message *answer);
 /* Before its calls are dropped. Those that wait for a place are still sent, unless it is terminated. */
-void fetch_abandon(struct core *core, struct instance *instance);
+void fetch_abandon(struct core *core, struct instance *instance, bool moves);
 /* For an instance that has been loaded with tries in flight. */
 void fetch_recover(struct core *core, struct instance *instance);
 void fetch_describe(struct instance *instance, const struct future *future, struct buffer *out);

@@ -69,6 +69,7 @@ void core_release(struct core *core, const struct partitions *partitions, struct
         struct instance *instance = instances_of(&release.instances)[i];
         if (instance->presence == PRESENCE_LOADING)
             pass_on(core, &instance->lists[LIST_URGENT], partitions, messages);
+        if (EXTRA(instance, fetches)) fetch_abandon(core, instance, true);
         instance->parent = NULL;
         instance->flags |= INSTANCE_DIRTY; /* So that nothing lists it for the next commit. */
         instance_free(core, instance);

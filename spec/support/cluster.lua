@@ -55,7 +55,7 @@ function cluster.start(count, options, url)
   local self = setmetatable({ url = url or postgresql.store(), options = options or {} }, Cluster)
   local started, trouble = pcall(function()
     for _ = 1, count do self:add() end
-    self:settle(count)
+    if count > 0 then self:settle(count) end
   end)
   if started then return self end
   local _ <close> = self

@@ -93,12 +93,13 @@ function Node:main(input)
   return self:result("/main")
 end
 
-local function open(mode, source, limits)
+local function open(mode, number, source, limits)
   local all_limits = { resident = mode.resident }
   for name, value in pairs(limits or {}) do all_limits[name] = value end
   local kit = testing.new {
     workers = mode.workers, verify_replay = mode.verify_replay, seed = 1, now = modes.EPOCH,
-    limits = all_limits, nodes = mode.nodes, anywhere = mode.nodes and true, store = mode.nodes and postgresql.store(),
+    limits = all_limits, nodes = mode.nodes, anywhere = mode.nodes and true,
+    store = mode.nodes and postgresql.store(number),
   }
   kit:deploy { ["cast.lua"] = CAST }
   kit:start("/trace")
@@ -115,7 +116,7 @@ local function describe_in(mode, topic, specs)
       while #nodes > 0 do table.remove(nodes):close() end
     end)
     specs(function(source, limits)
-      nodes[#nodes + 1] = open(mode, source, limits)
+      nodes[#nodes + 1] = open(mode, #nodes + 1, source, limits)
       return nodes[#nodes]
     end)
   end)

@@ -89,17 +89,20 @@ function postgresql.start(syncs, host)
   return self
 end
 
-local shared
+local shared, made = nil, {}
 
 ---An empty store, in place of the last that this gave, on a server that lasts until Busted exits.
+---@param number? integer Stores with different numbers can be in use together.
 ---@return string url
-function postgresql.store()
+function postgresql.store(number)
   if not shared then
     shared = postgresql.start()
     require("busted").subscribe({ "exit" }, function() return nil, shared:__close() or true end)
   end
-  shared:sql("one", "drop schema if exists stemma cascade")
-  return shared:url("one")
+  local database = "store" .. (number or 1)
+  if made[database] then shared:sql(database, "drop schema if exists stemma cascade") end
+  made[database] = made[database] or shared:sql("postgres", "create database " .. database)
+  return shared:url(database)
 end
 
 return postgresql
