@@ -48,7 +48,8 @@ describe("producers and consumers in transactions #slow", function()
     math.randomseed(1)
     local broker <close> = server.start()
     local producer, consumer = new_party("producer", produce), new_party("consumer", forward)
-    for _ = 1, KILLS do
+    for kills = 1, 20 * KILLS do
+      if kills > KILLS and producer.commits > KILLS / 4 then break end -- A busy machine needs more lives.
       work_until_killed(broker, { producer, consumer })
       broker:restart()
     end

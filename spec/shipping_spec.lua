@@ -11,7 +11,8 @@ local ORDERS = [[ main '{"orders": 2}' --virtual-time]]
 local function sh(folder, script)
   local job <close> = shell.start {
     "timeout", "600", "env", "-i", "-C", folder.path, "PATH=" .. os.getenv("PATH"), "HOME=" .. folder.path,
-    "CHECKOUT=" .. CHECKOUT, "BUILD=" .. BUILD, "bash", "-ec", script,
+    "CHECKOUT=" .. CHECKOUT, "BUILD=" .. BUILD, "SANITIZE=" .. (os.getenv("STEMMA_SANITIZE") or ""),
+    "bash", "-ec", script,
   }
   local status, output = job:wait()
   assert.are.equal(0, status, output)
@@ -26,7 +27,9 @@ describe("the Debian package #slow", function()
   local folder
   lazy_setup(function()
     folder = files.scratch()
-    sh(folder, [[dpkg-deb --raw-extract "$(STEMMA_BUILD=$BUILD "$CHECKOUT/scripts/package" --as-built .)" root]])
+    sh(folder, [[
+      package=$(STEMMA_BUILD=$BUILD STEMMA_SANITIZE=$SANITIZE "$CHECKOUT/scripts/package" --as-built .)
+      dpkg-deb --raw-extract "$package" root]])
   end)
   lazy_teardown(function() local _ <close> = folder end)
 
