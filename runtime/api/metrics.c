@@ -147,6 +147,7 @@ int metrics_statistics(struct node *node, const struct arguments *arguments, str
     buffer_free(&packed);
 
     put_number(out, "started", metrics->started);
+    if (node->store->commons) answer_put_text(out, "node", bytes_of(engine_name(node->engine)));
     pack_text(out, "recent");
     pthread_mutex_lock(&metrics->lock);
     size_t points = metrics->taken ? MIN(metrics->taken - 1, POINTS) : 0;
@@ -154,6 +155,6 @@ int metrics_statistics(struct node *node, const struct arguments *arguments, str
     for (size_t i = metrics->taken - points; i < metrics->taken; i++)
         pack_point(out, reading_at(metrics, i - 1), reading_at(metrics, i));
     pthread_mutex_unlock(&metrics->lock);
-    pack_close_map(out, mark, count + 2);
+    pack_close_map(out, mark, count + 2 + (node->store->commons != NULL));
     return 0;
 }

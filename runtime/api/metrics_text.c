@@ -12,8 +12,12 @@
 /* Users choose the names of processes, reports and counts, so a label takes only so many of them. */
 enum { MOST_NAMES = 100, MOST_NAME_BYTES = 256, MOST_QUEUES = 10000 };
 
-static void add_family(struct buffer *out, const char *name, const char *type, const char *help) {
-    buffer_printf(out, "# HELP stemma_%s %s\n# TYPE stemma_%s %s\n", name, help, name, type);
+#define OF_NODE "Of this node."
+#define OF_ALL "Of all nodes together: do not sum it over them."
+
+static void add_family(struct buffer *out, const char *name, const char *type, const char *scope,
+                       const char *help) {
+    buffer_printf(out, "# HELP stemma_%s %s %s\n# TYPE stemma_%s %s\n", name, help, scope, name, type);
 }
 
 /* Ends a sample's line. */
@@ -59,22 +63,48 @@ static void add_totals(struct buffer *out, struct node *node) {
         {"faults", "faults_total", "counter", "One-way messages and hooks whose handlers raised."},
         {"stalls", "stalls_total", "counter", "Times that an instance stalled."},
         {"dropped", "dropped_messages_total", "counter", "One-way messages whose receiver was gone."},
+        {"exported", "exported_messages_total", "counter", "Messages and answers sent to other nodes."},
+        {"exported_payloads", "exported_payloads_total", "counter", "Their payloads, a shared one counted once."},
+        {"exported_bytes", "exported_bytes_total", "counter", "Their size."},
     };
-    add_family(out, "build_info", "gauge", "Always 1; the label is the program's version.");
+    add_family(out, "build_info", "gauge", OF_NODE, "Always 1; the label is the program's version.");
     buffer_add(out, BYTES("stemma_build_info{version=\"" STEMMA_VERSION "\"} 1\n"));
-    add_family(out, "start_time_seconds", "gauge", "When the node started, in Unix time.");
+    add_family(out, "start_time_seconds", "gauge", OF_NODE, "When the node started, in Unix time.");
     buffer_printf(out, "stemma_start_time_seconds %" PRId64 "\n", (int64_t)metrics_started(node->metrics));
 
     struct buffer packed = {0};
     engine_statistics(node->engine, &packed);
     struct tree tree = answer_parse(buffer_bytes(&packed));
     for (size_t i = 0; i < COUNT_OF(totals); i++) {
-        add_family(out, totals[i].name, totals[i].type, totals[i].help);
+        add_family(out, totals[i].name, totals[i].type, OF_NODE, totals[i].help);
         buffer_printf(out, "stemma_%s", totals[i].name);
         add_number(out, tree_get(&tree.root, totals[i].key));
     }
     tree_free(&tree);
     buffer_free(&packed);
+}
+
+static int add_nodes(struct buffer *out, struct node *node, struct error *error) {
+    static const char *const statuses[] = {"up", "silent", "draining", "drained"};
+    struct buffer packed = {0};
+    int rc = engine_nodes(node->engine, &packed, error);
+    struct tree tree = answer_parse(buffer_bytes(&packed));
+    msgpack_object_array nodes = answer_list(&tree.root);
+    add_family(out, "nodes", "gauge", OF_ALL, "Members of the cluster, by status.");
+    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+        size_t count = 0;
+        for (size_t each = 0; each < nodes.size; each++)
+            count += answer_is(&nodes.ptr[each], "status", statuses[i]);
+        buffer_printf(out, "stemma_nodes{status=\"%s\"} %zu\n", statuses[i], count);
+    }
+    add_family(out, "partitions", "gauge", OF_NODE, "Partitions held, of 256; the label is the node's name.");
+    for (size_t each = 0; each < nodes.size; each++)
+        if (answer_is(&nodes.ptr[each], "name", engine_name(node->engine)))
+            add_sample(out, "partitions", "node", answer_text(&nodes.ptr[each], "name"),
+                       tree_get(&nodes.ptr[each], "partitions"));
+    tree_free(&tree);
+    buffer_free(&packed);
+    return rc;
 }
 
 static void add_histogram(struct buffer *out, const char *name, const struct latencies *latencies) {
@@ -90,12 +120,12 @@ static void add_histogram(struct buffer *out, const char *name, const struct lat
 }
 
 static void add_operations(struct buffer *out, struct metrics *metrics) {
-    add_family(out, "operation_seconds", "histogram", "From a whole HTTP request to its answer.");
+    add_family(out, "operation_seconds", "histogram", OF_NODE, "From a whole HTTP request to its answer.");
     for (size_t i = 0; i < operation_count; i++) {
         struct latencies latencies = metrics_latencies(metrics, &operations[i]);
         if (latencies.count) add_histogram(out, operations[i].name, &latencies);
     }
-    add_family(out, "operation_errors_total", "counter", "Those of the answers that were errors.");
+    add_family(out, "operation_errors_total", "counter", OF_NODE, "Those of the answers that were errors.");
     for (size_t i = 0; i < operation_count; i++)
         buffer_printf(out, "stemma_operation_errors_total{operation=\"%s\"} %" PRIu64 "\n",
                       operations[i].name, metrics_latencies(metrics, &operations[i]).errors);
@@ -147,18 +177,18 @@ static bool add_spread(struct buffer *out, struct bytes name, const msgpack_obje
 
 static void add_summary(struct buffer *out, const msgpack_object *summary) {
     const msgpack_object *instances = tree_get(summary, "instances");
-    add_family(out, "instances", "gauge", "Live instances, by status.");
+    add_family(out, "instances", "gauge", OF_ALL, "Live instances, by status.");
     for (enum status status = 0; status_is_live(status); status++)
         add_sample(out, "instances", "status", bytes_of(status_name(status)),
                    tree_get(tree_get(instances, "by_status"), status_name(status)));
 
-    add_family(out, "process_instances", "gauge", "Live instances, by process.");
+    add_family(out, "process_instances", "gauge", OF_ALL, "Live instances, by process.");
     msgpack_object others = tree_of_integer(add_named(out, tree_get(instances, "by_process"), add_process));
     if (others.via.i64) add_process(out, BYTES("(other)"), &others);
 
-    add_family(out, "counted", "gauge", "The totals of self:count, which can also go down.");
+    add_family(out, "counted", "gauge", OF_ALL, "The totals of self:count, which can also go down.");
     add_named(out, tree_get(summary, "counts"), add_count);
-    add_family(out, "reported", "gauge", "The numbers of self:report, over all live instances.");
+    add_family(out, "reported", "gauge", OF_ALL, "The numbers of self:report, over all live instances.");
     add_named(out, tree_get(summary, "values"), add_spread);
 }
 
@@ -190,7 +220,7 @@ static void add_queue_family(struct buffer *out, const struct queue_family *fami
                              msgpack_object_array queues) {
     bool is_age = strcmp(family->key, "oldest") == 0, has_rest = false;
     msgpack_object rest = {.type = MSGPACK_OBJECT_FLOAT64};
-    add_family(out, family->name, family->type, family->help);
+    add_family(out, family->name, family->type, OF_ALL, family->help);
     for (size_t i = 0, labelled = 0; i < queues.size; i++) {
         struct bytes path = answer_text(&queues.ptr[i], "path");
         const msgpack_object *value = tree_get(&queues.ptr[i], family->key);
@@ -227,8 +257,9 @@ int metrics_write_text(struct node *node, struct buffer *out, struct error *erro
         add_operations(out, node->metrics);
         add_summary(out, &summary.root);
         tree_free(&summary);
-        rc = add_queues(out, node, error);
+        rc = add_nodes(out, node, error);
     }
+    if (rc == 0) rc = add_queues(out, node, error);
     buffer_free(&packed);
     return rc;
 }

@@ -72,10 +72,15 @@ void render_source(struct buffer *out, const msgpack_object *answer) {
 
 void render_statistics(struct buffer *out, const msgpack_object *answer) {
     static const char *const totals[] = {"workers", "resident", "steps",  "commits",
-                                         "faults",  "stalls",   "dropped"};
+                                         "faults",  "stalls",   "dropped", "exported"};
     struct buffer cells = {0};
-    add_time(&cells, "started\t", answer, "started");
-    for (size_t i = 0; i < COUNT_OF(totals); i++) {
+    bool is_member = tree_get(answer, "node");
+    if (is_member) {
+        add(&cells, "node\t");
+        text_field(&cells, answer, "node");
+    }
+    add_time(&cells, is_member ? "\nstarted\t" : "started\t", answer, "started");
+    for (size_t i = 0; i < COUNT_OF(totals) - !is_member; i++) {
         buffer_printf(&cells, "\n%s\t", totals[i]);
         text_field(&cells, answer, totals[i]);
     }

@@ -186,3 +186,21 @@ export function deadLettersButton(path) {
   const perform = async () => `Delivered ${counted(await ask("redeliver", { path }), "message")} again`;
   return button("Redeliver all", () => confirmThen("Redeliver the dead letters", "primary", prepare, perform));
 }
+
+export function drainButton({ name, partitions }) {
+  function prepare({ show }) {
+    show(
+      h("p", "It hands its instances to the other nodes, and takes none until it is restarted. It still serves clients."),
+      h("p.muted", "Instances and queues that it has in memory only are lost."),
+    );
+    return `Hand over ${counted(partitions, "partition")}`;
+  }
+  async function perform({ show }) {
+    show(h("p.muted", "Handing over… This goes on if you close the dialog."));
+    await ask("drain", { node: name });
+    return `Drained ${clip(name)}`;
+  }
+  const element = button("Drain", () => confirmThen(`Drain ${clip(name)}`, "danger", prepare, perform), "caution");
+  element.dataset.key = name;
+  return element;
+}

@@ -5,6 +5,7 @@ import { clip, updateMoments } from "./format.js";
 import { faultsPage } from "./pages/faults.js";
 import { instancePage } from "./pages/instance.js";
 import { logsPage } from "./pages/logs.js";
+import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
 import { queuesPage } from "./pages/queues.js";
 import { searchPage } from "./pages/search.js";
@@ -24,6 +25,7 @@ const PAGES = [
   { name: "search", title: "Search", build: searchPage },
   { name: "versions", title: "Versions", build: versionsPage, allowed: seesAll },
   { name: "queues", title: "Queues", build: queuesPage },
+  { name: "nodes", title: "Nodes", build: nodesPage, allowed: seesAll },
   { name: "faults", title: "Faults", build: faultsPage },
   { name: "logs", title: "Logs", build: logsPage },
   { name: "send", title: "Send", build: sendPage },

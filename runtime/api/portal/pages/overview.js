@@ -1,7 +1,7 @@
 import { seesAll, session } from "../api.js";
 import { chart } from "../chart.js";
 import { fill, h } from "../dom.js";
-import { compact, counted, latency, moment, number } from "../format.js";
+import { clip, compact, counted, latency, moment, number } from "../format.js";
 import { live } from "../live.js";
 import { rollup } from "../rollup.js";
 import { address } from "../route.js";
@@ -87,21 +87,31 @@ function processes({ total, by_process, by_version }) {
 
 function charts(signal, subtitle) {
   const all = CHARTS.map(chart);
-  const region = h("div.charts");
-  return live(
+  const [region, scope] = [h("div.charts"), h("p.muted.scope", { hidden: true })];
+  live(
     signal,
     region,
     (ask) => ask("statistics"),
-    ({ recent, started, workers, resident }) => {
+    ({ recent, started, workers, resident, node }) => {
       for (const { show } of all) show(recent);
       if (region.firstChild !== all[0].element)
         fill(
           region,
           all.map(({ element }) => element),
         );
-      fill(subtitle, "Started ", moment(started), ` · ${counted(workers, "worker")} · ${number(resident)} in memory`);
+      fill(
+        subtitle,
+        node ? `This node, ${clip(node)}, started ` : "Started ",
+        moment(started),
+        ` · ${counted(workers, "worker")} · ${number(resident)} in memory`,
+      );
+      if (!node || !scope.hidden) return;
+      scope.hidden = false;
+      const cluster = h("a", { href: address("nodes") }, "all nodes");
+      fill(scope, `The charts are of ${clip(node)} alone. The rest of this page is of `, cluster, ".");
     },
   );
+  return [scope, region];
 }
 
 // Finding the stalled reads every row, so the roll-up is asked first whether there are any.
