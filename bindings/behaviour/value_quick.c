@@ -68,24 +68,25 @@ static const uint8_t *quick_other(const struct quick *quick, const uint8_t *at, 
     } wide;
 #define TAKE(field)                                                                                          \
     (left >= sizeof wide.field && (memcpy(&wide, at, sizeof wide.field), at += sizeof wide.field))
-    if (head == 0xc2 || head == 0xc3) {
-        lua_pushboolean(L, head == 0xc3);
-    } else if (head == 0xcc && left) {
+    if (head == PACK_FALSE || head == PACK_TRUE) {
+        lua_pushboolean(L, head == PACK_TRUE);
+    } else if (head == PACK_UINT8 && left) {
         lua_pushinteger(L, *at++);
-    } else if (head == 0xcd && TAKE(half)) {
+    } else if (head == PACK_UINT16 && TAKE(half)) {
         lua_pushinteger(L, be16toh(wide.half));
-    } else if (head == 0xce && TAKE(word)) {
+    } else if (head == PACK_UINT32 && TAKE(word)) {
         lua_pushinteger(L, be32toh(wide.word));
-    } else if (head == 0xcb && TAKE(bits)) {
+    } else if (head == PACK_DOUBLE && TAKE(bits)) {
         wide.bits = be64toh(wide.bits);
         lua_pushnumber(L, wide.number);
-    } else if (head == 0xcf && TAKE(bits) && be64toh(wide.bits) <= INT64_MAX) {
+    } else if (head == PACK_UINT64 && TAKE(bits) && be64toh(wide.bits) <= INT64_MAX) {
         lua_pushinteger(L, (lua_Integer)be64toh(wide.bits));
-    } else if (head == 0xd9 && left) {
+    } else if (head == PACK_STR8 && left) {
         return quick_string(quick, at + 1, *at);
     } else {
-        return head == 0xdc && levels && TAKE(half) ? quick_array(quick, at, be16toh(wide.half), levels - 1)
-                                                    : NULL;
+        return head == PACK_ARRAY16 && levels && TAKE(half)
+                   ? quick_array(quick, at, be16toh(wide.half), levels - 1)
+                   : NULL;
     }
 #undef TAKE
     return at;
@@ -95,7 +96,7 @@ bool value_push_quickly(lua_State *L, const struct values *values, struct bytes 
     const uint8_t *at = (const uint8_t *)packed.data;
     struct quick quick = {L, values, at + packed.size};
     int top = lua_gettop(L);
-    bool is_table = (*at & 0xe0) == PACK_SHORT_MAP || *at == 0xdc;
+    bool is_table = (*at & 0xe0) == PACK_SHORT_MAP || *at == PACK_ARRAY16;
     if (packed.size > QUICK_BYTES || (is_table && !lua_checkstack(L, QUICK_SLOTS))) return false;
     if (quick_value(&quick, at, QUICK_LEVELS) == quick.end) return true;
     lua_settop(L, top);

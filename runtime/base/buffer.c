@@ -33,6 +33,13 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) {
     buffer->size += size;
 }
 
+void buffer_add_decimal(struct buffer *buffer, uint64_t number) {
+    char digits[20], *end = digits + sizeof digits, *at = end;
+    do *--at = (char)('0' + number % 10);
+    while (number /= 10);
+    buffer_append(buffer, at, (size_t)(end - at));
+}
+
 void buffer_free(struct buffer *buffer) {
     free(buffer->data);
     *buffer = (struct buffer){0};

@@ -63,6 +63,7 @@ static inline struct bytes buffer_bytes(const struct buffer *buffer) {
 }
 /* Appends, and leaves a terminator behind the end. */
 __attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format, ...);
+void buffer_add_decimal(struct buffer *buffer, uint64_t number);
 void buffer_free(struct buffer *buffer);
 /* Empties a buffer that is reused, and gives back what one large use made it hold. */
 static inline void buffer_recycle(struct buffer *buffer) {

@@ -4,7 +4,6 @@
 
 #include <float.h>
 #include <glib.h>
-#include <inttypes.h>
 #include <jansson.h>
 #include <math.h>
 #include <stdio.h>
@@ -19,9 +18,9 @@ struct writer {
     struct buffer *out;
     struct error *error;
     bool lenient, indented;
-    json_t *string; /* Reused for every string. */
+    json_t *string; /* Made for the first string that is not plain, and reused. */
     unsigned levels;
-    msgpack_object way[MAX_LEVELS]; /* The keys that lead to the value in hand. */
+    msgpack_object *way; /* The keys that lead to the value in hand. */
 };
 
 struct member {
@@ -38,8 +37,8 @@ static int refuse(const struct writer *writer, const char *fault) {
 }
 
 static void write_integer(struct buffer *out, int64_t integer) {
-    enum { ROOM = sizeof "-9223372036854775808" };
-    out->size += (size_t)snprintf(buffer_reserve(out, ROOM), ROOM, "%" PRId64, integer);
+    if (integer < 0) buffer_add(out, BYTES("-"));
+    buffer_add_decimal(out, integer < 0 ? -(uint64_t)integer : (uint64_t)integer);
 }
 
 /* Between these, %.15g writes no exponent. */
@@ -113,6 +112,7 @@ static bool write_utf8(struct writer *writer, struct bytes text) {
         buffer_add(writer->out, BYTES("\""));
         return true;
     }
+    if (!writer->string) writer->string = memory_checked(json_string(""));
     if (json_string_setn(writer->string, text.data, text.size) != 0) return false;
     if (json_dump_callback(writer->string, append, writer->out, JSON_ENCODE_ANY) != 0) memory_exhausted();
     return true;
@@ -257,11 +257,12 @@ int json_from_packed(struct bytes packed, unsigned style, struct buffer *out, st
     struct tree tree;
     int rc = tree_parse(&tree, packed, MAX_LEVELS, error);
     if (rc) return rc;
+    msgpack_object way[MAX_LEVELS];
     struct writer writer = {.out = out,
                             .error = error,
                             .lenient = style & JSON_LENIENT,
                             .indented = style & JSON_INDENTED,
-                            .string = memory_checked(json_string(""))};
+                            .way = way};
     size_t start = out->size;
     rc = write_value(&writer, &tree.root);
     if (rc) out->size = start;

@@ -2,6 +2,7 @@
 #ifndef STEMMA_BASE_PACK_H
 #define STEMMA_BASE_PACK_H
 
+#include <endian.h>
 #include <msgpack.h>
 
 #include "base/buffer.h"
@@ -14,8 +15,31 @@
 #include <msgpack/pack_template.h>
 /* That made pack_nil, _true, _false, _int64, _uint64, _double, _array, _map, and the heads _str and _bin. */
 
-/* Heads of one byte, whose low bits are the size. */
-enum { PACK_SHORT_MAP = 0x80, PACK_SHORT_ARRAY = 0x90, PACK_SHORT_STRING = 0xa0 };
+/* The first byte of a value. The first three have the size in their low bits, and widths double within a
+ * kind. */
+enum pack_head {
+    PACK_SHORT_MAP = 0x80,
+    PACK_SHORT_ARRAY = 0x90,
+    PACK_SHORT_STRING = 0xa0,
+    PACK_NIL = 0xc0,
+    PACK_FALSE = 0xc2,
+    PACK_TRUE,
+    PACK_BIN8,
+    PACK_BIN16,
+    PACK_BIN32,
+    PACK_DOUBLE = 0xcb,
+    PACK_UINT8,
+    PACK_UINT16,
+    PACK_UINT32,
+    PACK_UINT64,
+    PACK_INT8,
+    PACK_INT64 = 0xd3,
+    PACK_STR8 = 0xd9,
+    PACK_STR16,
+    PACK_STR32,
+    PACK_ARRAY16,
+    PACK_ARRAY32,
+};
 
 #define PACKED_NIL BYTES("\xc0")
 #define PACKED_FALSE BYTES("\xc2")
@@ -48,6 +72,29 @@ static inline void pack_packed(struct buffer *out, struct bytes packed) {
     buffer_add(out, packed);
 }
 
+/* What pack_uint64 appends, for a run of them, with one check for room. */
+static inline __attribute__((always_inline)) void pack_numbers(struct buffer *out, const uint64_t *numbers,
+                                                               size_t count) {
+    char *at = buffer_reserve(out, count * (1 + sizeof *numbers));
+#pragma GCC unroll 12
+    for (size_t i = 0; i < count; i++) {
+        uint64_t number = numbers[i];
+        if (number < 128) {
+            *at++ = (char)number;
+            continue;
+        }
+        unsigned order = (number > UINT8_MAX) + (number > UINT16_MAX) + (number > UINT32_MAX),
+                 width = 1U << order;
+        uint64_t word = htobe64(number << (64 - 8 * width));
+        *at = (char)(PACK_UINT8 + order);
+        memcpy(at + 1, &word, sizeof word);
+        at += 1 + width;
+    }
+    out->size = (size_t)(at - out->data);
+}
+#define PACK_NUMBERS(out, ...)                                                                               \
+    pack_numbers(out, (uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})))
+
 /* For a blob, array or map whose size is known only afterwards: pack_open leaves room for the widest
  * head and returns a mark, and one of the others fills it in. */
 static inline size_t pack_open(struct buffer *out) {
@@ -60,10 +107,10 @@ static inline void pack_close(struct buffer *out, size_t mark, unsigned char typ
     _msgpack_store32(out->data + mark - 4, count);
 }
 static inline void pack_close_blob(struct buffer *out, size_t mark) {
-    pack_close(out, mark, 0xc6, (uint32_t)(out->size - mark));
+    pack_close(out, mark, PACK_BIN32, (uint32_t)(out->size - mark));
 }
 static inline void pack_close_array(struct buffer *out, size_t mark, size_t count) {
-    pack_close(out, mark, 0xdd, (uint32_t)count);
+    pack_close(out, mark, PACK_ARRAY32, (uint32_t)count);
 }
 static inline void pack_close_map(struct buffer *out, size_t mark, size_t count) {
     pack_close(out, mark, 0xdf, (uint32_t)count);

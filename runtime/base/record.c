@@ -1,76 +1,69 @@
+/* By hand, since every message between workers and every stored row comes this way, and msgpack-c's template
+ * takes three times as long. */
 #include "base/record.h"
 
-#define MSGPACK_EMBED_STACK_SIZE 2
-#include <msgpack.h>
-#include <msgpack/unpack_define.h>
+#include <endian.h>
 
-#define msgpack_unpack_struct(name) struct reader##name
-#define msgpack_unpack_func(type, name) static type reader##name
-#define msgpack_unpack_callback(name) on##name
-#define msgpack_unpack_object char
-#define msgpack_unpack_user struct record *
+#include "base/pack.h"
 
-struct reader_context;
-typedef struct reader_context reader_context;
+struct cursor {
+    const uint8_t *at, *end;
+};
 
-/* NOLINTBEGIN(readability-non-const-parameter): the template fixes these signatures. */
-static inline int put(struct record *record, const char *data, uint64_t number) {
-    if (record->count == RECORD_MAX_FIELDS) return -1;
-    record->fields[record->count].data = data;
-    record->fields[record->count++].number = number;
-    return 0;
+/* A big-endian number of 1, 2, 4 or 8 bytes. */
+static inline bool take_number(struct cursor *cursor, unsigned width, uint64_t *number) {
+    size_t left = (size_t)(cursor->end - cursor->at);
+    if (left < width) return false;
+    uint64_t word = 0;
+    if (LIKELY(left >= sizeof word)) memcpy(&word, cursor->at, sizeof word);
+    if (UNLIKELY(left < sizeof word)) memcpy(&word, cursor->at, width);
+    *number = be64toh(word) >> (64 - 8 * width);
+    cursor->at += width;
+    return true;
 }
 
-#define ON_NUMBER(name, type)                                                                                \
-    static inline int on_##name(struct record **record, type number, char *object) {                         \
-        *object = 0;                                                                                         \
-        return put(*record, NULL, (uint64_t)(int64_t)number);                                                \
+static inline bool take_field(struct cursor *cursor, const char **data, uint64_t *number) {
+    if (cursor->at == cursor->end) return false;
+    uint8_t head = *cursor->at++;
+    *data = NULL;
+    *number = (uint64_t)(int64_t)(int8_t)head;
+    if ((int8_t)head >= -32) return true;
+    if (head >= PACK_UINT8 && head <= PACK_UINT64)
+        return take_number(cursor, 1U << (head - PACK_UINT8), number);
+    if (head >= PACK_SHORT_STRING && head < PACK_NIL) {
+        *number = head - PACK_SHORT_STRING;
+    } else if ((head >= PACK_BIN8 && head <= PACK_BIN32) || (head >= PACK_STR8 && head <= PACK_STR32)) {
+        if (!take_number(cursor, 1U << (head - (head < PACK_STR8 ? PACK_BIN8 : PACK_STR8)), number))
+            return false;
+    } else if (head >= PACK_INT8 && head <= PACK_INT64) {
+        unsigned width = 1U << (head - PACK_INT8), unused = 64 - 8 * width;
+        if (!take_number(cursor, width, number)) return false;
+        *number = (uint64_t)((int64_t)(*number << unused) >> unused);
+        return true;
+    } else {
+        *number = head == PACK_TRUE;
+        return head == PACK_NIL || head == PACK_FALSE || head == PACK_TRUE;
     }
-#define ON_CONSTANT(name, number)                                                                            \
-    static inline int on_##name(struct record **record, char *object) {                                      \
-        *object = 0;                                                                                         \
-        return put(*record, NULL, number);                                                                   \
-    }
-#define ON_BYTES(name)                                                                                       \
-    static inline int on_##name(struct record **record, const char *base, const char *data, unsigned size,   \
-                                char *object) {                                                              \
-        *object = 0;                                                                                         \
-        return put(*record, size ? data : base, size);                                                       \
-    }
-ON_NUMBER(uint8, uint8_t)
-ON_NUMBER(uint16, uint16_t)
-ON_NUMBER(uint32, uint32_t)
-ON_NUMBER(uint64, uint64_t)
-ON_NUMBER(int8, int8_t)
-ON_NUMBER(int16, int16_t)
-ON_NUMBER(int32, int32_t)
-ON_NUMBER(int64, int64_t)
-ON_CONSTANT(nil, 0)
-ON_CONSTANT(false, 0)
-ON_CONSTANT(true, 1)
-ON_BYTES(str)
-ON_BYTES(bin)
-#define on_root(record) 0
-#define on_array(record, count, object) (*(object) = 1, 0)
-#define on_array_item(record, array, item) ((item) ? -1 : 0)
-#define on_float(...) (-1)
-#define on_double(...) (-1)
-#define on_ext(...) (-1)
-#define on_map(record, count, object) (*(object) = 0, -1)
-#define on_map_item(...) (-1)
-/* NOLINTEND(readability-non-const-parameter) */
-
-#include <msgpack/unpack_template.h>
+    if (*number > (size_t)(cursor->end - cursor->at)) return false;
+    *data = (const char *)cursor->at;
+    cursor->at += *number;
+    return true;
+}
 
 bool record_read(struct record *record, struct bytes *input) {
     record->count = record->next = 0;
     if (input->size == 0) return false;
-    struct reader_context reader;
-    size_t used = 0;
-    reader_init(&reader);
-    reader.user = record;
-    if (reader_execute(&reader, input->data, input->size, &used) != 1 || !reader_data(&reader)) return false;
-    input->data += used;
-    input->size -= used;
+    struct cursor cursor = {(const uint8_t *)input->data, (const uint8_t *)input->data + input->size};
+    uint8_t head = *cursor.at++;
+    uint64_t count = head & 15;
+    bool is_long = head == PACK_ARRAY16 || head == PACK_ARRAY32;
+    if (is_long ? !take_number(&cursor, 2U << (head - PACK_ARRAY16), &count)
+                : head - count != PACK_SHORT_ARRAY)
+        return false;
+    if (count > RECORD_MAX_FIELDS) return false;
+    for (unsigned i = 0; i < count; i++)
+        if (!take_field(&cursor, &record->fields[i].data, &record->fields[i].number)) return false;
+    record->count = (unsigned)count;
+    *input = (struct bytes){(const char *)cursor.at, (size_t)(cursor.end - cursor.at)};
     return true;
 }

@@ -34,13 +34,9 @@ static struct place *read_place(struct core *core, const struct instance *instan
     return place_get(&core->places, buffer_bytes(&core->address));
 }
 
-static void pack_numbers(struct buffer *out, const uint64_t *numbers, size_t count, size_t more) {
-    pack_array(out, count + more);
-    for (size_t i = 0; i < count; i++) pack_uint64(out, numbers[i]);
-}
 /* Begins a record with these numbers, and leaves room for `more` fields. */
 #define PACK_RECORD(out, more, ...)                                                                          \
-    pack_numbers(out, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t), more)
+    (pack_array(out, COUNT_OF(((uint64_t[]){__VA_ARGS__})) + (more)), PACK_NUMBERS(out, __VA_ARGS__))
 
 static void write_item(const struct instance *instance, const struct item *item, struct buffer *out) {
     if (item->list == LIST_TASKS) {

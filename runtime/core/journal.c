@@ -4,7 +4,7 @@
 #include "base/pack.h"
 #include "core/parts.h"
 
-enum { SHORT_BLOB = 0xc4, LARGEST_SHOWN_BYTES = 64 << 10, BULKY_BYTES = 1 << 20 };
+enum { LARGEST_SHOWN_BYTES = 64 << 10, BULKY_BYTES = 1 << 20 };
 
 /* A byte of snapshot takes about as long to write and read as this many of journal take to replay. */
 enum { SNAPSHOT_WEIGHT = 4 };
@@ -18,20 +18,14 @@ void journal_pack(struct buffer *out, const struct entry *entry) {
     bool is_short = bytes < UINT8_MAX - 64; /* The numbers and heads take less than that. */
     size_t mark = is_short ? (buffer_reserve(out, 2), out->size += 2) : pack_open(out);
     pack_array(out, 8 + count);
-    pack_uint32(out, entry->kind);
-    pack_uint32(out, entry->flags);
-    pack_uint32(out, entry->hash);
-    pack_uint32(out, entry->version);
-    pack_uint64(out, entry->number);
-    pack_uint64(out, entry->task);
-    pack_uint64(out, entry->ref);
-    pack_int64(out, entry->now_ms);
+    PACK_NUMBERS(out, entry->kind, entry->flags, entry->hash, entry->version, entry->number, entry->task,
+                 entry->ref, (uint64_t)entry->now_ms);
     for (size_t i = 0; i < count; i++) pack_string(out, texts[i]);
     if (!is_short) {
         pack_close_blob(out, mark);
         return;
     }
-    out->data[mark - 2] = (char)SHORT_BLOB;
+    out->data[mark - 2] = (char)PACK_BIN8;
     out->data[mark - 1] = (char)(out->size - mark);
 }
 
@@ -46,7 +40,7 @@ void journal_append(struct core *core, struct instance *instance, const struct e
 
 struct bytes journal_skip(struct bytes *journal) {
     const unsigned char *at = (const unsigned char *)journal->data;
-    size_t head = journal->size && at[0] == SHORT_BLOB ? 2 : 5;
+    size_t head = journal->size && at[0] == PACK_BIN8 ? 2 : 5;
     if (journal->size < head) return NO_BYTES;
     size_t size = head == 2 ? at[1] : (size_t)at[1] << 24 | (size_t)at[2] << 16 | (size_t)at[3] << 8 | at[4];
     if (journal->size - head < size) return NO_BYTES;

@@ -9,17 +9,12 @@ enum { ENVELOPE_FIELDS = 14 };
 void envelope_begin(struct buffer *out, unsigned before) { pack_array(out, before + ENVELOPE_FIELDS); }
 
 void envelope_finish(struct buffer *out, const struct envelope *envelope) {
-    pack_uint32(out, envelope->kind);
-    pack_uint32(out, envelope->flags);
-    pack_uint32(out, envelope->scope);
-    pack_uint32(out, envelope->asked);
+    PACK_NUMBERS(out, envelope->kind, envelope->flags, envelope->scope, envelope->asked);
     pack_string(out, envelope->to);
-    pack_uint64(out, envelope->to_incarnation);
+    PACK_NUMBERS(out, envelope->to_incarnation);
     pack_string(out, envelope->from);
-    pack_uint64(out, envelope->from_incarnation);
-    pack_uint64(out, envelope->ref);
-    pack_uint64(out, envelope->number);
-    pack_int64(out, envelope->time_ms);
+    PACK_NUMBERS(out, envelope->from_incarnation, envelope->ref, envelope->number,
+                 (uint64_t)envelope->time_ms);
     pack_string(out, envelope->name);
     pack_blob(out, envelope->payload);
     pack_blob(out, envelope->extra);

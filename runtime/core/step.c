@@ -197,10 +197,8 @@ static int spell_path(struct step *step, struct bytes what, bool fresh, uint64_t
     if (!is_root) buffer_add(text, BYTES("/"));
     buffer_add(text, what);
     if (fresh) {
-        char digits[24], *at = digits + sizeof digits;
-        for (uint64_t number = id / ID_KINDS; number; number /= 10) *--at = (char)('0' + number % 10);
         buffer_add(text, BYTES(":_"));
-        buffer_append(text, at, (size_t)(digits + sizeof digits - at));
+        buffer_add_decimal(text, id / ID_KINDS);
     }
     return path_parse(buffer_bytes(text), core->options.limits.path_segments, &core->address, error);
 }

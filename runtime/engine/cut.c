@@ -20,7 +20,7 @@ void cut_consider(struct engine *engine) {
             worker_rouse(worker);
         }
     }
-    if (engine->unsealed == 0) pthread_cond_signal(&engine->keeper_wake);
+    if (engine->unsealed == 0) wake_signal(engine, &engine->keeper_wake);
 }
 
 bool cut_soon(struct engine *engine) {
@@ -122,7 +122,9 @@ void cut_commit(struct engine *engine) {
     }
     engine->committed = engine->cut;
     engine->commits += written;
+    wake_defer(engine);
     EACH_WORKER(worker, engine) if (worker->crowded) worker_rouse(worker);
     if (engine->forcing || engine->cuts_barred) pthread_cond_broadcast(&engine->settled);
     cut_consider(engine);
+    wake_deferred(engine);
 }

@@ -67,12 +67,14 @@ static void serve_loads(struct engine *engine, struct buffer *answers) {
     buffer_free(&requests);
     pthread_mutex_lock(&engine->lock);
     if (error.code) keeper_fail(engine, &error);
+    wake_defer(engine);
     EACH_WORKER(worker, engine) {
         struct buffer *rows = &answers[worker - engine->workers];
         buffer_add(&worker->loaded, buffer_bytes(rows));
         if (rows->size) worker_rouse(worker);
         buffer_recycle(rows);
     }
+    wake_deferred(engine);
 }
 
 static bool is_scan_due(struct engine *engine) {

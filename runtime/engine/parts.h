@@ -66,6 +66,13 @@ struct tickets {
     struct heap deadlines;
 };
 
+/* Signals that wait for the lock to be let go. */
+struct wakes {
+    bool deferred;
+    unsigned count;
+    pthread_cond_t *conditions[8];
+};
+
 struct engine {
     /* These do not change once it is open. */
     struct engine_options options;
@@ -85,6 +92,7 @@ struct engine {
     pthread_mutex_t lock;
     pthread_cond_t keeper_wake, settled;
     pthread_t keeper;
+    struct wakes wakes;
     bool started, stopping;
     unsigned forcing; /* Threads that wait for a commit. */
     struct error failure;
@@ -128,6 +136,13 @@ int64_t clock_steady_ms(void);
 int64_t clock_coarse_ms(void);
 /* With the lock. NEVER_MS waits until it is signalled. */
 void clock_wait(struct engine *engine, pthread_cond_t *condition, int64_t until_real_ms);
+
+/* wake.c. Between the first and the last of these, the second only notes whom to wake. */
+static inline void wake_defer(struct engine *engine) { engine->wakes.deferred = true; }
+void wake_signal(struct engine *engine, pthread_cond_t *condition);
+/* The first lets go of the lock meanwhile, if there is anyone to wake, and the second for good. */
+void wake_deferred(struct engine *engine);
+void wake_and_unlock(struct engine *engine);
 
 /* engine.c; without the lock. */
 void engine_draw_run(struct engine *engine, uint64_t history);

@@ -172,16 +172,17 @@ uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler
     struct error error;
     struct ticket *ticket = refusal ? NULL : ticket_issue(engine, envelope.to, handler, context);
     if (refusal) error = *refusal;
+    wake_defer(engine);
     if (ticket) {
         envelope.ref = ticket->number;
         worker_post(engine, &envelope);
     }
     if (ticket && envelope.time_ms) {
         if (envelope.time_ms < heap_next_ms(&engine->tickets.deadlines))
-            pthread_cond_signal(&engine->keeper_wake);
+            wake_signal(engine, &engine->keeper_wake);
         heap_put(&engine->tickets.deadlines, &ticket->slot, envelope.time_ms, ticket->number);
     }
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
     if (refusal) refuse(handler, context, &error);
     for (size_t i = 0; i < COUNT_OF(parts); i++) buffer_free(&parts[i]);
     return envelope.ref;

@@ -1,14 +1,14 @@
 /* A worker runs steps in short batches, and takes the lock between them to trade with the rest. */
-#include <sched.h>
-
 #include "engine/membership.h"
 #include "store/row.h"
 
-enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024, SPINS = 100 };
+enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024 };
+/* Some 50 µs. Each spin in a row that is in vain has one more left out. */
+enum { SPINS = 3000, MOST_SKIPPED_SPINS = 16 };
 
 void worker_rouse(struct worker *worker) {
     atomic_store_explicit(&worker->called, true, memory_order_relaxed);
-    if (worker->idle) pthread_cond_signal(&worker->wake);
+    if (worker->idle) wake_signal(worker->engine, &worker->wake);
     worker->idle = false;
 }
 
@@ -33,8 +33,9 @@ void engine_end_batch(struct engine *engine) {
     batch.open = false;
     if (batch.asks == 0) return;
     pthread_mutex_lock(&engine->lock);
+    wake_defer(engine);
     rouse_for_inboxes(engine);
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
 }
 
 void worker_rouse_soon(struct worker *worker) {
@@ -119,7 +120,7 @@ static void publish(struct worker *worker, bool busy) {
                      (worker->dirty && worker->crowded && !busy && engine->options.virtual_time);
     if (worker->dirty) engine->wake_exact = false;
     if (worker->dirty && worker->sealed == engine->cut && cut_soon(engine)) calls_keeper |= !worker->urgent;
-    if (calls_keeper) pthread_cond_signal(&engine->keeper_wake);
+    if (calls_keeper) wake_signal(engine, &engine->keeper_wake);
 }
 
 static void seal(struct worker *worker) {
@@ -134,12 +135,14 @@ static void seal(struct worker *worker) {
     worker->has_errands = core->gated_errands;
     core->gated_errands = false;
     pthread_mutex_lock(&engine->lock);
+    wake_defer(engine);
     if (core->posted) hand_over_messages(worker);
     engine->chores_done = false;
     worker->called = true; /* Sealing may have sent roll-ups. */
     worker->sealed = number;
     worker->dirty = worker->urgent = false;
-    if (--engine->unsealed == 0) pthread_cond_signal(&engine->keeper_wake);
+    if (--engine->unsealed == 0) wake_signal(engine, &engine->keeper_wake);
+    wake_deferred(engine);
 }
 
 static void do_job(struct worker *worker) {
@@ -171,6 +174,7 @@ void workers_visit(struct engine *engine, void (*run)(struct core *, void *), vo
 struct shift {
     struct buffer inbox, loaded;
     uint64_t committed, evicted, changes;
+    unsigned spins_failed, spins_skipped;
     bool forced_chores, bereaved, busy, sent;
 };
 
@@ -221,11 +225,25 @@ static bool work(struct worker *worker, struct shift *shift) {
     return happened || core->counts.steps != steps;
 }
 
-/* An answer from another worker is often a few microseconds away, which is less than a sleep costs. */
-static void spin(struct worker *worker) {
+static inline void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* An answer from another worker is often a few microseconds away, which is less than a sleep costs. Yielding
+ * would not do: on a busy machine each yield gives a whole time slice away. */
+static void spin(struct worker *worker, struct shift *shift) {
+    shift->sent = false;
+    if (shift->spins_skipped++ < shift->spins_failed) return;
+    shift->spins_skipped = 0;
     pthread_mutex_unlock(&worker->engine->lock);
-    for (unsigned i = 0; i < SPINS && !atomic_load_explicit(&worker->called, memory_order_relaxed); i++)
-        sched_yield(); /* The other may be waiting for this very core. */
+    unsigned spins = 0;
+    for (; spins < SPINS && !atomic_load_explicit(&worker->called, memory_order_relaxed); spins++) relax();
+    shift->spins_failed =
+        spins < SPINS ? 0 : shift->spins_failed + (shift->spins_failed < MOST_SKIPPED_SPINS);
     pthread_mutex_lock(&worker->engine->lock);
 }
 
@@ -272,8 +290,10 @@ void *worker_main(void *context) {
     pthread_mutex_lock(&engine->lock);
     while (!engine->stopping) {
         if (core->failure.code && !engine->failure.code) keeper_fail(engine, &core->failure);
+        wake_defer(engine);
         publish(worker, shift.busy);
         cut_consider(engine);
+        wake_deferred(engine);
         if (worker->job) {
             do_job(worker);
         } else if (worker->sealed != engine->cut && !engine->failure.code) {
@@ -285,8 +305,7 @@ void *worker_main(void *context) {
             pthread_mutex_lock(&engine->lock);
             if (happened) engine->chores_done = false;
         } else if (shift.sent) {
-            shift.sent = false;
-            spin(worker);
+            spin(worker, &shift);
         } else if (!engine->stopping) {
             rest(worker);
         }

@@ -23,15 +23,8 @@ static uint64_t before_never(uint64_t time_ms) { return (uint64_t)NEVER_MS - tim
 size_t row_pack_begin(struct buffer *out, const struct row *row) {
     pack_array(out, ROW_FIELDS);
     pack_string(out, row->path);
-    pack_uint64(out, row->scope);
-    pack_uint64(out, row->partition);
-    pack_uint64(out, row->change);
-    pack_uint64(out, row->incarnation);
-    pack_uint64(out, row->version);
-    pack_uint64(out, row->status);
-    pack_uint64(out, row->faults);
-    pack_uint64(out, before_never((uint64_t)row->wake_ms));
-    pack_uint64(out, before_never((uint64_t)row->expire_ms));
+    PACK_NUMBERS(out, row->scope, row->partition, row->change, row->incarnation, row->version, row->status,
+                 row->faults, before_never((uint64_t)row->wake_ms), before_never((uint64_t)row->expire_ms));
     return pack_open(out);
 }
 
