@@ -210,6 +210,23 @@ static int begin_task(lua_State *L) {
     return call_task(L);
 }
 
+static bool take_more_mail(struct machine *machine, struct step *step) {
+    if (step->outcome != STEP_RETURNED || step->fiber->undo_count) return false;
+    guard_check(machine->root);
+    fiber_leave(machine, step);
+    bool taken = step_take_mail(step);
+    fiber_return(machine, step);
+    return taken;
+}
+
+/* If a handler waits, its continuation takes the place of this. */
+static int begin_tasks(lua_State *L) {
+    struct machine *machine = machine_of(L);
+    struct step *step = machine->step;
+    for (begin_task(L); step->direct_mail && take_more_mail(machine, step); begin_task(L)) lua_settop(L, 0);
+    return 0;
+}
+
 static int begin_undo(lua_State *L) {
     struct fiber *fiber = machine_of(L)->step->fiber;
     while (fiber->undo_count) {
@@ -291,7 +308,7 @@ static struct fiber *prepare(struct machine *machine, struct step *step) {
         fiber->asked = step->in.flags & ENTRY_ASKS;
         if (step->in.kind == STEP_QUERY) machine->barrier.read_only = "a query";
         if (step->in.kind == STEP_SUMMARY) machine->barrier.read_only = "when:summary";
-        lua_pushcfunction(fiber->thread, begin_task);
+        lua_pushcfunction(fiber->thread, step->direct_mail ? begin_tasks : begin_task);
     } else if (step->in.kind == STEP_UNDO) {
         if (fiber->busy) give_thread(machine, fiber);
         fiber->role = STEP_UNDO;

@@ -55,7 +55,7 @@ static inline void drop_reference(lua_State *L, int *reference) {
 }
 
 /* fiber.c */
-/* Within a step, for a direct call: the first ends it as kept, and the second takes it up again. */
+/* Within a step, for direct calls and mail: the first ends it as kept, and the second takes it up again. */
 void fiber_leave(struct machine *machine, struct step *step);
 void fiber_return(struct machine *machine, struct step *step);
 void fiber_step(struct machine *machine, struct step *step);

@@ -1,8 +1,9 @@
-/* Direct calls; see step.h. A task that a reply has woken goes through several steps in one turn. Its items
- * stay as that reply found them, since no commit can come between, and are brought up to date by the last. */
+/* Direct calls and mail, by which an instance goes through several steps in one turn; see step.h. The items
+ * of a caller stay as its first step found them, since no commit can come between, until the last has ended.
+ */
 #include "core/parts.h"
 
-enum { MOST_CALLS = 64, BYTES_PER_CALL = 4096 };
+enum { MOST_IN_A_TURN = 64, BYTES_PER_STEP = 4096 };
 /* Until then an instance takes strict turns with the others that are ready. */
 enum { SETTLED_STEPS = 64 };
 
@@ -12,17 +13,29 @@ static bool is_alone(const struct link *link) { return link->next == link; }
 static bool is_undisturbed(const struct instance *instance, const struct message *reply) {
     bool is_next = reply->item.list == LIST_URGENT ? is_alone(&reply->item.link)
                                                    : instance->mail == 1 && !instance->lists[LIST_URGENT];
-    return is_next && !instance->phase && !EXTRA(instance, conditions) && !instance_list(instance, LIST_TIES);
+    return is_next && !instance_list(instance, LIST_TIES);
 }
 
-uint32_t direct_allowance(const struct core *core, const struct instance *instance, const struct task *task,
-                          const struct future *future, const struct message *reply) {
+static uint32_t allowance(const struct core *core, const struct instance *instance) {
+    if (instance->phase || EXTRA(instance, conditions)) return 0;
+    if (core->counts.ready && instance->steps < SETTLED_STEPS) return 0;
+    return core->options.verify_replay || core->poisoned.size || change_is_wanted(core) ? 0 : MOST_IN_A_TURN;
+}
+
+static void spend(uint32_t *allowance, size_t bytes) {
+    size_t cost = 1 + bytes / BYTES_PER_STEP;
+    *allowance -= cost < *allowance ? (uint32_t)cost : *allowance;
+}
+
+static bool must_give_way(const struct core *core) { return core->is_wanted && core->is_wanted(core); }
+
+uint32_t direct_calls_allowed(const struct core *core, const struct instance *instance,
+                              const struct task *task, const struct future *future,
+                              const struct message *reply) {
     bool is_plain = task->mode == WAIT_CALL && future->item.kind == MESSAGE_CALL && !task->undos &&
                     !task_has(task, TASK_SHIELDED | TASK_UNDOING | TASK_CANCELLED) &&
                     !message_has(reply, MESSAGE_INTERIM);
-    if (!is_plain || !is_undisturbed(instance, reply)) return 0;
-    if (core->counts.ready && instance->steps < SETTLED_STEPS) return 0;
-    return core->options.verify_replay || core->poisoned.size || change_is_wanted(core) ? 0 : MOST_CALLS;
+    return is_plain && is_undisturbed(instance, reply) ? allowance(core, instance) : 0;
 }
 
 static bool is_idle(const struct instance *instance) {
@@ -56,7 +69,7 @@ struct instance *step_find_callee(struct step *step, struct address to) {
         step->callee = find_nearby(core, step->instance, to.path);
     struct instance *callee = step->callee;
     if (!callee || !is_idle(callee) || (to.incarnation && to.incarnation != callee->incarnation)) return NULL;
-    return core->is_wanted && core->is_wanted(core) ? NULL : callee;
+    return must_give_way(core) ? NULL : callee;
 }
 
 bool step_call_is_journaled(const struct step *step) {
@@ -104,18 +117,22 @@ static bool handle(struct step *step, struct bytes name, struct bytes payload, u
     return answered;
 }
 
-static void begin_next(struct step *step, uint64_t id) {
+static void begin_next(struct step *step) {
+    step->in.number++;
+    step->outcome = STEP_NOTED;
+    step->digest = step->draws = step->questions = step->allocated_bytes = 0;
+    step->wrote = false;
+}
+
+static void begin_with_answer(struct step *step, uint64_t id) {
     struct core *core = step->core;
     struct buffer spent = core->answer;
     core->answer = core->value;
     core->value = spent;
     step->in.flags = ENTRY_OK | ENTRY_RESUMES;
-    step->in.number++;
     step->in.ref = id;
     step->in.payload = buffer_bytes(&core->answer);
-    step->outcome = STEP_NOTED;
-    step->digest = step->draws = step->questions = step->allocated_bytes = 0;
-    step->wrote = false;
+    begin_next(step);
 }
 
 bool step_call_directly(struct step *step, struct bytes name, struct bytes payload, uint64_t *id) {
@@ -124,14 +141,13 @@ bool step_call_directly(struct step *step, struct bytes name, struct bytes paylo
                             step->callee->place);
     bool answered = handle(step, name, payload, *id);
     if (answered) {
-        size_t cost = 1 + (payload.size + core->value.size) / BYTES_PER_CALL;
-        step->direct_calls -= cost < step->direct_calls ? (uint32_t)cost : step->direct_calls;
+        spend(&step->direct_calls, payload.size + core->value.size);
         core->observed.size = 0;
         if (step->hash) step_wait_for(step, *id);
         if (step->hash) step_wait(step, WAIT_CALL, WHEN_NEVER);
         step->outcome = STEP_WAITING;
         perform_keep(core, step->instance, step, item_find(step->instance, LIST_TASKS, step->in.task));
-        begin_next(step, *id);
+        begin_with_answer(step, *id);
     }
     perform_clear_scratch(core);
     return answered;
@@ -147,4 +163,32 @@ void direct_stand_in(struct core *core, struct instance *instance, const struct 
     item_remove(core, instance, &future->item);
     future->item.id = step->in.ref;
     item_add(core, instance, LIST_FUTURES, &future->item);
+}
+
+static bool is_plain_send(const struct message *message) {
+    return message->item.kind == MESSAGE_SEND && !message_has(message, MESSAGE_ASKS | MESSAGE_DELIVERY);
+}
+
+uint32_t direct_mail_allowed(const struct core *core, const struct instance *instance,
+                             const struct message *first) {
+    bool is_plain = first == item_first(instance, LIST_MAIL) && is_plain_send(first);
+    return is_plain && !instance_list(instance, LIST_EVENTS) ? allowance(core, instance) : 0;
+}
+
+bool step_take_mail(struct step *step) {
+    struct core *core = step->core;
+    struct instance *instance = step->instance;
+    struct message *next = item_after(instance, &step->cause->item);
+    if (!next || !is_plain_send(next) || !has_only_computed(step) || core->queue || must_give_way(core))
+        return false;
+    spend(&step->direct_mail, step->cause->payload_size);
+    perform_keep_handler(core, instance, step);
+    item_drop(core, instance, &step->cause->item);
+    step->cause = next;
+    step->in.task = instance_serial(instance);
+    step->in.name = message_name(next);
+    step->in.payload = message_payload(next);
+    step->in.sender = place_path(message_sender(next));
+    begin_next(step);
+    return true;
 }

@@ -123,7 +123,7 @@ void future_take(struct core *core, struct instance *instance, struct message *r
     struct step step;
     prepare_reply(core, instance, &step, reply, resumes);
     step.in.task = future->task;
-    if (resumes) step.direct_calls = direct_allowance(core, instance, task, future, reply);
+    if (resumes) step.direct_calls = direct_calls_allowed(core, instance, task, future, reply);
     if (!perform_resume(core, instance, &step, resumes ? task : NULL)) {
         if (step.in.ref != reply->ref) direct_stand_in(core, instance, &step, future, reply);
         return;

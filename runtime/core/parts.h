@@ -148,6 +148,8 @@ bool perform_resume(struct core *core, struct instance *instance, struct step *s
 void perform_follow(struct core *core, struct instance *instance, struct step *step, struct task *task);
 /* The rest of perform_resume, for a step that has been run. */
 bool perform_keep(struct core *core, struct instance *instance, struct step *step, struct task *task);
+/* The same for a handler that has returned in its first step. */
+void perform_keep_handler(struct core *core, struct instance *instance, struct step *step);
 /* Just runs it. */
 void perform_execute(struct core *core, struct step *step);
 /* Appends the message of a packed error. */
@@ -158,10 +160,14 @@ bool perform_summary(struct core *core, struct instance *instance, struct bytes 
 void perform_stall(struct core *core, struct instance *instance, struct bytes error);
 void perform_unstall(struct core *core, struct instance *instance);
 
-/* direct.c: the core's side of direct calls. */
-/* How many may follow on this reply, with which its task is about to go on. */
-uint32_t direct_allowance(const struct core *core, const struct instance *instance, const struct task *task,
-                          const struct future *future, const struct message *reply);
+/* direct.c: the core's side of direct calls and mail. */
+/* How many messages may follow directly on this one, which is about to be taken. */
+uint32_t direct_mail_allowed(const struct core *core, const struct instance *instance,
+                             const struct message *first);
+/* How many calls may follow on this reply, with which its task is about to go on. */
+uint32_t direct_calls_allowed(const struct core *core, const struct instance *instance,
+                              const struct task *task, const struct future *future,
+                              const struct message *reply);
 /* For a step that has stalled after direct calls: has the future and its reply stand for the last of them. */
 void direct_stand_in(struct core *core, struct instance *instance, const struct step *step,
                      struct future *future, struct message *reply);

@@ -158,6 +158,10 @@ bool perform_keep(struct core *core, struct instance *instance, struct step *ste
     return keep(core, instance, step, task->item.kind, task, true);
 }
 
+void perform_keep_handler(struct core *core, struct instance *instance, struct step *step) {
+    keep(core, instance, step, TASK_HANDLER, NULL, true);
+}
+
 static void fail_with_undos(struct core *core, struct instance *instance, struct task *task,
                             struct bytes error) {
     task_stop_waiting(core, instance, task);
@@ -265,7 +269,9 @@ void perform_follow_first(struct core *core, struct instance *instance, struct s
 
 void perform_begin(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
                    struct message *cause) {
-    if (perform_first(core, instance, step, kind)) perform_follow_first(core, instance, step, kind, cause);
+    step->cause = cause;
+    if (perform_first(core, instance, step, kind))
+        perform_follow_first(core, instance, step, kind, step->cause);
 }
 
 bool perform_resume(struct core *core, struct instance *instance, struct step *step, struct task *task) {

@@ -82,8 +82,8 @@ struct step {
     bool durable, replaying;
     struct program *program;
     struct mind *mind;
-    struct fiber *fiber;   /* NULL for a new task; the behaviour then sets it, and the core drops it. */
-    uint32_t direct_calls; /* How many more it may make; see below. */
+    struct fiber *fiber; /* NULL for a new task; the behaviour then sets it, and the core drops it. */
+    uint32_t direct_calls, direct_mail; /* How many more of each may follow in this turn; see below. */
 
     /* Set by the behaviour. */
     enum step_outcome outcome;
@@ -101,6 +101,7 @@ struct step {
     struct core *core;
     struct instance *instance;
     struct instance *callee; /* Of its last direct call. */
+    struct message *cause;   /* Of a new task. */
     struct link *effects;
     struct message *endings[STEP_ENDINGS];
     enum wait_mode mode;
@@ -243,5 +244,9 @@ bool step_call_is_journaled(const struct step *step);
  * `id`.
  */
 bool step_call_directly(struct step *step, struct bytes name, struct bytes payload, uint64_t *id);
+/* Direct mail is a one-way message that is taken on the heels of another. This is for a step whose handler
+ * has returned, with no undo, and which the behaviour has ended on its side. If true, `step` has become the
+ * next. */
+bool step_take_mail(struct step *step);
 
 #endif

@@ -56,6 +56,7 @@ static void begin(struct core *core, struct instance *instance, enum step_kind k
     }
     if (task_kind == TASK_RUN || message_has(cause, MESSAGE_ASKS) || cause->item.kind == MESSAGE_EVENT)
         step.in.flags = ENTRY_ASKS;
+    if (instance->mail > 1) step.direct_mail = direct_mail_allowed(core, instance, cause);
     perform_begin(core, instance, &step, task_kind, cause);
 }
 

@@ -1,4 +1,5 @@
--- From its second call on, a task calls an idle neighbour directly. Nothing may tell that from any other call.
+-- From its second call on, a task calls an idle neighbour directly. A full mailbox is
+-- taken several messages to a turn. Nothing may tell either from the usual way.
 local modes = require "spec.support.modes"
 
 local CALLEE = [[
@@ -174,6 +175,51 @@ modes.describe("a run of durable calls", function(deploy)
       end
     ]])
     assert.are.equal("refused", node:main())
+  end)
+end)
+
+modes.describe("a run of one-way messages", function(deploy)
+  it("is a step for each, whether it returns, raises, waits, sends or finishes", function()
+    local node = deploy [[
+      local sink = stemma.process("sink")
+      function sink.on:add(n)
+        self.state.total = (self.state.total or 0) + n
+        if n == 100 then error { code = "refused" } end
+        if n == 110 then self:sleep(1) end
+        if n == 120 then note(self, self.state.total) end
+        if n == 130 then self:send(self.sender, "heard", self.state.total) end
+        if n == 140 then self.state.drawn = math.random(1 << 40) end
+        if n == 150 then self:sleep(1) end
+        if n == 160 then self:finish(self.state.total) end
+      end
+      function main.on:heard(total) self.state.heard = total end
+      function main:run()
+        local it = self:spawn("sink:it")
+        for n = 1, 200 do self:send(it, "add", n) end
+        return { self:await(it), self.state.heard }
+      end
+    ]]
+    local function total(n) return n * (n + 1) // 2 - 100 end
+    node:start("/main")
+    node:advance(1)
+    local faults = node:faults("/main/sink:it")
+    assert.are.same({ 1, 100 }, { #faults, faults[1].payload })
+    local drawn = node:state("/main/sink:it").drawn
+    node.kit:restart()
+    assert.are.same({ total(160), total(130) }, node:result("/main"))
+    assert.are.same({ total(120) }, node:notes())
+    assert.are.equal(drawn, node:state("/main/sink:it").drawn)
+  end)
+
+  it("wakes a waiter as soon as its predicate holds", function()
+    local node = deploy [[
+      function main.on:set(n) self.state.n = n end
+      function main:run()
+        for n = 1, 200 do self:send(self.path, "set", n) end
+        return self:wait(function() return self.state.n == 150 end, 1)
+      end
+    ]]
+    assert.is_true(node:main())
   end)
 end)
 
