@@ -19,8 +19,13 @@ local function set_clock(node, skew)
 end
 
 local function leave(node, how)
-  absent_until[node] = sim.now() + (math.random(3) == 1 and between(0, world.shared and 8 or 2) or 0)
+  absent_until[node] = sim.now() + (math.random(3) == 1 and between(0, world.length / 2) or 0)
   how(node)
+end
+
+-- The longest outlast a lease.
+local function draw_duration()
+  return world.length > 5 and math.random(2) == 1 and between(4, 8) or between(0, pick { 0.05, 0.5 })
 end
 
 local ANYWHERE = {
@@ -28,7 +33,7 @@ local ANYWHERE = {
   { "stop", function(node) leave(node, sim.stop) end },
   { "crash at a write", function(node) sim.doom(node, pick { "crash before", "crash after" }) end },
   { "failed write", function(node) sim.doom(node, pick { "fail before", "fail after" }) end },
-  { "freeze", function(node) sim.freeze(node, between(0, pick { 1, world.shared and 9 or 3 })) end },
+  { "freeze", function(node) sim.freeze(node, draw_duration()) end },
   { "clock jump", function(node)
     node = world.shared and pick { 0, node } or node
     set_clock(node, (skews[node] or 0) + (math.random(10) == 1 and 3600 or between(-3, 3)))
@@ -36,9 +41,9 @@ local ANYWHERE = {
 }
 
 local IN_A_CLUSTER = {
-  { "cut off", function(node) sim.cut(node, between(0, pick { 0.1, 9 })) end },
+  { "cut off", function(node) sim.cut(node, draw_duration()) end },
   { "outage", function()
-    local duration = between(0, pick { 0.1, 7 })
+    local duration = draw_duration()
     for node = 1, world.nodes do sim.cut(node, duration) end
   end },
   { "power loss", function() for node = 1, world.nodes do leave(node, sim.kill) end end },
@@ -57,7 +62,7 @@ function faults.supervise()
         local is_due = sim.now() >= (absent_until[node] or 0)
         if is_due and sim.status(node) == "down" then sim.start(node, draw_settings(node)) end
       end
-      sim.sleep(0.1)
+      sim.sleep(world.stormy and world.length / 60 or 0.5)
     end
   end)
 end
@@ -69,8 +74,11 @@ function faults.begin()
     for _, kind in ipairs(list) do kinds[#kinds + 1] = math.random(2) == 1 and kind or nil end
   end
   if #kinds == 0 then return end
-  world.during_storm(world.length / pick { 3, 6, 12 }, function()
+  world.during_storm(world.length / pick { 4, 10, 20 }, function()
     local kind, node = pick(kinds), math.random(world.nodes)
+    for _ = 1, #world.deeds > 0 and math.random(0, 4) or 0 do world.beside(pick(world.deeds)) end
+    sim.sleep(between(0, 8 * world.latency))
+    if not world.stormy then return end
     sim.note(("fault at node %d: %s"):format(node, kind[1]))
     kind[2](node)
   end)

@@ -6,8 +6,10 @@ local world = require "spec.simulation.world"
 
 local PATIENCE = 120
 local BANK = require "spec.simulation.workloads.bank"
+local CHAOS = require "spec.simulation.workloads.chaos"
 local OTHERS = {
-  (require "spec.simulation.workloads.chaos"),
+  CHAOS,
+  CHAOS,
   (require "spec.simulation.workloads.generated"),
   (require "spec.simulation.workloads.walkers"),
 }
@@ -19,6 +21,9 @@ local function check_node()
   end
   local total = world.ask("summary", "/").instances.total
   world.check(total == #rows, "the roll-up has %d live instances, and the list %d", total, #rows)
+  local leased = 0
+  for _, node in ipairs(world.ask("nodes")) do leased = leased + node.partitions end
+  world.check(leased == 256, "only %d partitions are leased", leased)
 end
 
 local function check_logs()
@@ -47,8 +52,8 @@ return function(seed, plant)
   math.randomseed(seed)
   world.shared, world.anywhere = seed % 2 == 0, math.random(6) == 1
   world.nodes = world.shared and math.random(2, 4) or 1
-  world.length = world.shared and world.between(6, 16) or world.between(2, 8)
-  sim.set_up(world.shared, world.pick { 0.0002, 0.002, 0.02 }, plant)
+  world.length, world.latency = world.pick { 1, 2, 4, world.shared and 12 or 6 }, world.pick { 0.0002, 0.002, 0.02 }
+  sim.set_up(world.shared, world.latency, plant)
   sim.spawn(function()
     sim.sleep(world.length + 5 * PATIENCE)
     error("a request is never answered", 0)
@@ -57,8 +62,8 @@ return function(seed, plant)
 
   world.stormy = true
   local checks = { function() world.check(world.busy == 0, "a request is never answered") end }
-  local other = OTHERS[math.random(2 * #OTHERS)]
-  if not other or math.random(3) == 1 then table.insert(checks, BANK()) end
+  local other = OTHERS[math.random(#OTHERS + 3)]
+  if not other or math.random(4) == 1 then table.insert(checks, BANK()) end
   if other then table.insert(checks, other()) end
   table.insert(checks, check_node)
   faults.begin()

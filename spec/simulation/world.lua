@@ -1,5 +1,5 @@
 -- What a run's workloads share: its nodes, and ways to ask them.
-local world = { nodes = 1, stormy = false, busy = 0, EPOCH = 1893974400 }
+local world = { nodes = 1, stormy = false, busy = 0, deeds = {}, EPOCH = 1893974400 }
 
 function world.pick(list) return list[math.random(#list)] end
 function world.between(least, most) return least + math.random() * (most - least) end
@@ -65,12 +65,18 @@ function world.during_storm(pause, deed)
   end)
 end
 
+---The same, for a deed that is also done just before faults, so that those meet work that is under way.
+function world.under_fire(pause, deed)
+  table.insert(world.deeds, deed)
+  world.during_storm(pause, deed)
+end
+
 ---Deploys a program, and in some runs goes on to deploy edits of it, upgrade to them, and roll back.
 ---@param edit? fun(source: string): string
 function world.deploy(name, source, processes, edit)
   world.ask("deploy", { [name] = source })
   if math.random(2) == 1 then return end
-  world.during_storm(world.length / 3, function()
+  world.under_fire(world.length / 3, function()
     local process, deed = world.pick(processes), math.random(5)
     if deed <= 3 then world.try("deploy", { [name] = (edit and edit(source) or source) .. "-- " .. math.random(3) }) end
     if deed >= 3 then world.try(deed == 5 and "rollback" or "upgrade", process, deed == 5 and 1 or nil) end

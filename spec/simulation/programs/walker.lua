@@ -4,13 +4,13 @@ local stemma = require "stemma"
 local STRIDE = 1
 
 local walker = stemma.process("walker")
-function walker:run(steps)
+function walker:run(walk)
   local place = 0
-  for step = 1, steps do
+  for step = 1, walk.steps do
     place = place + STRIDE
     self.state.step = step
     self:send("/track:" .. self.id, "reach", place)
-    self:sleep(0.5)
+    self:sleep(walk.pause)
   end
 end
 

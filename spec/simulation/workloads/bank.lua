@@ -150,9 +150,9 @@ return function()
   end
   if ways.mover then
     start("/queue:tray", { max_attempts = 1000, backoff = 0 })
-    world.during_storm(world.length / 6, move)
+    world.under_fire(world.length / 6, move)
   end
-  for _ = 1, math.random(2, 4) do world.during_storm(world.length / 12, post) end
-  world.during_storm(world.length / 12, query)
+  for _ = 1, math.random(2, 4) do world.under_fire(world.length / 12, post) end
+  world.under_fire(world.length / 12, query)
   return check_end
 end

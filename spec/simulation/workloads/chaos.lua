@@ -18,9 +18,9 @@ local function check_end()
 end
 
 return function()
-  local source = SOURCE:gsub("local DEADLINE = [^\n]*", "local DEADLINE = " .. world.EPOCH + world.length)
+  local source = SOURCE:gsub("local DEADLINE = [^\n]*", "local DEADLINE = " .. world.EPOCH + sim.now() + world.length)
     :gsub("math.random%(0, 4%)", "%0 * " .. world.length / 40)
   world.deploy("chaos.lua", source, PROCESSES)
-  world.during_storm(world.length / 16, function() world.try("start", world.pick(ROOTS)) end)
+  world.under_fire(world.length / 16, function() world.try("start", world.pick(ROOTS)) end)
   return check_end
 end

@@ -19,6 +19,8 @@ local function start()
   local ok, err = world.insist(root, "start", root, 0.1)
   world.check(ok, "start of %s: %s", root, err)
   world.beside(function() watch(root) end)
+  local listed, rows = world.try("list", root)
+  world.check(not listed or rows[1] and rows[1].path == root, "%s has started, and is not listed", root)
 end
 
 local function meddle()
@@ -26,7 +28,7 @@ local function meddle()
   world.try(table.unpack(world.pick {
     { "send", root, "poke", number }, { "call", root, "poke", number }, { "send", root, "hold", number },
     { "redeliver", root }, { world.pick { "cancel", "terminate" }, root },
-    { world.pick { "history", "why", "tree", "faults", "summary" }, root },
+    { world.pick { "history", "why", "tree", "faults", "summary", "logs", "watch" }, root },
   }))
 end
 
@@ -37,7 +39,7 @@ end
 return function()
   local source = random_program():gsub('"(%d+)%d%d%dms"', '"%1ms"'):gsub("n / 1000", "n %% 100 / 1000")
   world.deploy("random.lua", source, { "work1", "work2", "work3" })
-  world.during_storm(world.length / 3, start)
-  world.during_storm(world.length / 8, meddle)
+  world.under_fire(world.length / 3, start)
+  world.under_fire(world.length / 8, meddle)
   return check_end
 end

@@ -3,7 +3,7 @@
 local world = require "spec.simulation.world"
 
 local SOURCE, WALKERS = world.read("spec/simulation/programs/walker.lua"), 3
-local steps
+local STEPS = 8
 
 local function mend_sources()
   for node = 1, world.nodes do
@@ -17,15 +17,15 @@ local function check_end()
   for i = 1, WALKERS do
     local walker, places = world.ask("inspect", "/walker:" .. i), world.ask("inspect", "/track:" .. i).state.places
     world.check(walker.status == "completed", "%s is %s", walker.path, walker.status)
-    world.check(#places == steps, "%s has made %d steps of %d", walker.path, #places, steps)
+    world.check(#places == STEPS, "%s has made %d steps of %d", walker.path, #places, STEPS)
     for step, place in ipairs(places) do world.check(place == step, "%s has changed its stride", walker.path) end
   end
 end
 
 return function()
-  steps = math.ceil(world.length * 1.5)
   world.ask("deploy", { ["walker.lua"] = SOURCE })
-  for i = 1, WALKERS do world.insist(nil, "start", "/walker:" .. i, steps) end
+  local walk = { steps = STEPS, pause = world.length / STEPS }
+  for i = 1, WALKERS do world.insist(nil, "start", "/walker:" .. i, walk) end
   for i = 1, WALKERS do
     while not world.ask("inspect", "/walker:" .. i).state.step do sim.sleep(0.1) end
   end
