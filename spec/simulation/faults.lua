@@ -25,7 +25,7 @@ end
 
 -- The longest outlast a lease.
 local function draw_duration()
-  return world.length > 5 and math.random(2) == 1 and between(4, 8) or between(0, pick { 0.05, 0.5 })
+  return world.length > 5 and math.random(2) == 1 and between(4, 9) or between(0, pick { 0.05, 0.5 })
 end
 
 local ANYWHERE = {
@@ -60,7 +60,10 @@ function faults.supervise()
     while true do
       for node = 1, world.nodes do
         local is_due = sim.now() >= (absent_until[node] or 0)
-        if is_due and sim.status(node) == "down" then sim.start(node, draw_settings(node)) end
+        if is_due and sim.status(node) == "down" then
+          sim.start(node, draw_settings(node))
+          if world.shared then world.stir() end
+        end
       end
       sim.sleep(world.stormy and world.length / 60 or 0.5)
     end
@@ -76,7 +79,7 @@ function faults.begin()
   if #kinds == 0 then return end
   world.during_storm(world.length / pick { 4, 10, 20 }, function()
     local kind, node = pick(kinds), math.random(world.nodes)
-    for _ = 1, #world.deeds > 0 and math.random(0, 4) or 0 do world.beside(pick(world.deeds)) end
+    world.stir()
     sim.sleep(between(0, 8 * world.latency))
     if not world.stormy then return end
     sim.note(("fault at node %d: %s"):format(node, kind[1]))

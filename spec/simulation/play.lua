@@ -5,14 +5,10 @@ local faults = require "spec.simulation.faults"
 local world = require "spec.simulation.world"
 
 local PATIENCE = 120
-local BANK = require "spec.simulation.workloads.bank"
-local CHAOS = require "spec.simulation.workloads.chaos"
-local OTHERS = {
-  CHAOS,
-  CHAOS,
-  (require "spec.simulation.workloads.generated"),
-  (require "spec.simulation.workloads.walkers"),
-}
+local WORKLOADS = {}
+for name in ("bank bank bank chaos chaos generated mill mill relay relay walkers"):gmatch("%a+") do
+  table.insert(WORKLOADS, (require("spec.simulation.workloads." .. name)))
+end
 
 local function check_node()
   local rows = world.ask("list", { status = "live" })
@@ -62,9 +58,9 @@ return function(seed, plant)
 
   world.stormy = true
   local checks = { function() world.check(world.busy == 0, "a request is never answered") end }
-  local other = OTHERS[math.random(#OTHERS + 3)]
-  if not other or math.random(4) == 1 then table.insert(checks, BANK()) end
-  if other then table.insert(checks, other()) end
+  local first, second = world.pick(WORKLOADS), world.pick(WORKLOADS)
+  table.insert(checks, first())
+  if second ~= first and math.random(5) == 1 then table.insert(checks, second()) end
   table.insert(checks, check_node)
   faults.begin()
   sim.sleep(world.length)

@@ -65,10 +65,15 @@ function world.during_storm(pause, deed)
   end)
 end
 
----The same, for a deed that is also done just before faults, so that those meet work that is under way.
+---The same, whether or not the deed before has returned. It is also done by `stir`.
 function world.under_fire(pause, deed)
   table.insert(world.deeds, deed)
-  world.during_storm(pause, deed)
+  world.during_storm(pause, function() world.beside(deed) end)
+end
+
+---Sets work going, for a fault or a hand-over to meet.
+function world.stir()
+  for _ = 1, world.stormy and #world.deeds > 0 and math.random(0, 4) or 0 do world.beside(world.pick(world.deeds)) end
 end
 
 ---Deploys a program, and in some runs goes on to deploy edits of it, upgrade to them, and roll back.

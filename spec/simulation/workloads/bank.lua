@@ -136,7 +136,7 @@ end
 return function()
   for i = 1, math.random(3, 6) do accounts[i] = "/account:" .. math.random(99) .. "-" .. i end
   for i = 1, math.random(5) do
-    repeat ways[i] = pick(WAYS) until not (world.shared and ways[i] == "mover")
+    ways[i] = pick(WAYS)
     ways[ways[i]] = true
   end
   world.deploy("bank.lua", SOURCE, { "account", "courier", "clerk" })
@@ -152,7 +152,7 @@ return function()
     start("/queue:tray", { max_attempts = 1000, backoff = 0 })
     world.under_fire(world.length / 6, move)
   end
-  for _ = 1, math.random(2, 4) do world.under_fire(world.length / 12, post) end
-  world.under_fire(world.length / 12, query)
+  world.under_fire(world.length / 24, post)
+  world.under_fire(world.length / 24, query)
   return check_end
 end
