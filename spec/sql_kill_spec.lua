@@ -1,3 +1,4 @@
+local cluster = require "spec.support.cluster"
 local files = require "spec.support.files"
 local postgresql = require "spec.support.postgresql"
 local server = require "spec.support.server"
@@ -112,6 +113,31 @@ describe("a transaction across kill -9 #slow", function()
       bank:client():call("/queue:moves", "move", { id = last_id, to = to })
       check_books(1)
     end
+  end)
+
+  -- The node goes on with its commit once another has taken over, and found that it had not begun.
+  it("is not committed again by a node that was only frozen #cluster", function()
+    open_bank("one")
+    bank:stop()
+    local options = { path = "spec/fixtures/teller.lua", "--database", "one=" .. pg:url("one", proxy.port) }
+    local nodes <close> = cluster.start(1, options)
+    order("before " .. STAGES[2][2], "armed")
+    last_id = 2
+    send_move(nodes[1]:client(), 1, last_id)
+    order(nil, "halted")
+    nodes[1]:signal("STOP")
+    local finished = bank
+    local _ <close> = finished
+    bank = server.start { "--store", nodes.url, "--database", "one=" .. pg:url("one") }
+    server.eventually(function() return pg:sql("one", "select count(*) from debits") == "1" end)
+    check_books(1)
+    local open = pg:sql("one", "select count(*) from pg_stat_activity where state = 'idle in transaction'")
+    nodes[1]:signal("CONT")
+    order("drop", "done")
+    nodes[1]:logged("joining again")
+    nodes[1].job:kill()
+    assert.are.equal("0", open)
+    check_books(1)
   end)
 
   for _, database in ipairs { "one", "two" } do

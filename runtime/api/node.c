@@ -79,6 +79,7 @@ static int open_engine(struct node *node, struct error *error) {
         .last_run = node->last_run,
         .fleet = &node->first->fleet,
         .on_news = nodes_on_news,
+        .on_loss = nodes_on_loss,
         .on_hail = nodes_on_hail,
     };
     struct engine *engine;
@@ -89,6 +90,7 @@ static int open_engine(struct node *node, struct error *error) {
     }
     node->engine = node->effects->engine = engine;
     node->last_run = engine_run(engine);
+    if (node->store->commons) node->effects->member = node->last_run;
     return 0;
 }
 

@@ -26,6 +26,12 @@ int nodes_on_news(void *context, struct error *error) {
     return tokens_refresh(node->tokens, node->store, error);
 }
 
+/* It may have been in the middle of an automatic upgrade. */
+void nodes_on_loss(void *context) {
+    struct node *node = context;
+    if (node == node->first && !node->settings.virtual_time) upgrader_run(node, UPGRADER_UNFINISHED, false);
+}
+
 int nodes_on_hail(void *context, struct bytes name, struct bytes question, struct buffer *out,
                   struct error *error) {
     bool of_changes = bytes_equal(name, BYTES(HAIL_CHANGES));

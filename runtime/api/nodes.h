@@ -8,6 +8,7 @@
 void nodes_write_terms(const struct node *node, struct buffer *out);
 /* The engine's callbacks, whose context is the node. */
 int nodes_on_news(void *context, struct error *error);
+void nodes_on_loss(void *context);
 int nodes_on_hail(void *context, struct bytes name, struct bytes question, struct buffer *out,
                   struct error *error);
 

@@ -113,9 +113,9 @@ void upgrader_run(struct node *node, enum upgrader_scope scope, bool wait) {
         return;
     }
     pthread_mutex_lock(&node->lock);
-    upgrader->scope = scope;
+    if (!upgrader->working || scope == UPGRADER_ALL) upgrader->scope = scope;
     upgrader->wanted = true;
-    if (!upgrader->working) {
+    if (!upgrader->working && !node->stopping) {
         if (upgrader->joinable) pthread_join(upgrader->thread, NULL);
         if (pthread_create(&upgrader->thread, NULL, work, node)) memory_exhausted();
         upgrader->joinable = upgrader->working = true;
@@ -124,6 +124,10 @@ void upgrader_run(struct node *node, enum upgrader_scope scope, bool wait) {
 }
 
 void upgrader_stop(struct node *node) {
-    if (node->upgrader.joinable) pthread_join(node->upgrader.thread, NULL);
-    node->upgrader = (struct upgrader){0};
+    pthread_mutex_lock(&node->lock);
+    bool joinable = node->upgrader.joinable;
+    pthread_t thread = node->upgrader.thread;
+    node->upgrader.joinable = false;
+    pthread_mutex_unlock(&node->lock);
+    if (joinable) pthread_join(thread, NULL);
 }

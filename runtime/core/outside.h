@@ -61,6 +61,8 @@ struct outside {
     bool (*has_database)(const struct outside *, struct bytes name);
     /* Appends the MESSAGE_UNMARK errands that it has not finished. */
     void (*owed)(struct outside *, struct buffer *envelopes);
+    /* The node with this run has left the cluster, or been buried. May be NULL. */
+    void (*bereave)(struct outside *, uint64_t run);
     /* Blocks until it will answer nothing more. If `tidy`, it first spends a moment on what it owes. */
     void (*stop)(struct outside *, bool tidy);
 };

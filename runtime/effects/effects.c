@@ -51,6 +51,8 @@ static void owed(struct outside *outside, struct buffer *envelopes) {
     pool_owed(effects_of(outside)->pool, envelopes);
 }
 
+static void bereave(struct outside *outside, uint64_t run) { pool_bereave(effects_of(outside)->pool, run); }
+
 static void set_off(struct outside *outside) { fetcher_set_off(effects_of(outside)->fetcher); }
 
 static void attend(struct outside *outside) { fetcher_attend(effects_of(outside)->fetcher); }
@@ -68,6 +70,7 @@ struct effects *effects_open(const struct effects_config *config, const struct l
                                             .attend = attend,
                                             .has_database = has_database,
                                             .owed = owed,
+                                            .bereave = bereave,
                                             .stop = stop},
                                 .config = config,
                                 .limits = *limits,

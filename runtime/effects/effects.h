@@ -12,7 +12,8 @@
 
 struct effects {
     struct outside outside;
-    struct engine *engine; /* To be set before that starts. */
+    _Atomic uint64_t member; /* The node's run, if it is in a cluster. */
+    struct engine *engine;   /* To be set before that starts. */
     const struct effects_config *config;
     struct limits limits;
     const struct stand_in *stand_in;

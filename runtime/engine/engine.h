@@ -48,8 +48,9 @@ struct engine_options {
     struct bytes terms;  /* See roll_check_terms. Like the name, they must outlast the engine. */
     uint64_t last_run;   /* Of an engine that is known to be gone, or 0. */
     struct fleet *fleet; /* May be NULL. */
-    /* Notes may have changed. Neither of these two is called on the store thread, and they may block. */
+    /* Notes may have changed. None of these three is called on the store thread, and they may block. */
     int (*on_news)(void *context, struct error *error);
+    void (*on_loss)(void *context); /* Another node has gone. May be NULL. */
     /* Answers engine_hail. It must not hail. */
     int (*on_hail)(void *context, struct bytes name, struct bytes question, struct buffer *out,
                    struct error *error);

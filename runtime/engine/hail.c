@@ -37,6 +37,13 @@ void *hail_main(void *context) {
     struct membership *membership = engine->membership;
     pthread_mutex_lock(&engine->lock);
     while (!membership->courier_stops) {
+        if (membership->has_lost && engine->options.on_loss) {
+            membership->has_lost = false;
+            pthread_mutex_unlock(&engine->lock);
+            engine->options.on_loss(engine->options.context);
+            pthread_mutex_lock(&engine->lock);
+            continue;
+        }
         struct buffer hails = membership->hails;
         if (hails.size == 0) {
             pthread_cond_wait(&membership->changed, &engine->lock);

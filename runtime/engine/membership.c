@@ -31,15 +31,23 @@ static bool update_roster(struct roster *roster, const struct roll *roll) {
     return has_moved;
 }
 
-static bool has_lost_any(const struct roll *roll, const struct roll *before) {
-    for (size_t i = 0; i < before->count; i++)
-        if (!roll_find(roll, before->entries[i].member.run)) return true;
-    return false;
+/* Gives whether any has gone. */
+static bool mourn(struct engine *engine, const struct roll *roll) {
+    const struct roll *before = &engine->membership->roll;
+    struct outside *outside = engine->options.outside;
+    bool any = false;
+    for (size_t i = 0; i < before->count; i++) {
+        uint64_t run = before->entries[i].member.run;
+        if (roll_find(roll, run)) continue;
+        any = true;
+        if (outside->bereave) outside->bereave(outside, run);
+    }
+    return any;
 }
 
 static void adopt(struct engine *engine, struct roll *roll) {
     struct membership *membership = engine->membership;
-    bool is_news = roll->stamp != membership->roll.stamp, has_lost = has_lost_any(roll, &membership->roll);
+    bool is_news = roll->stamp != membership->roll.stamp, has_lost = mourn(engine, roll);
     roll_follow(roll, &membership->roll, clock_steady_ms());
     roll_free(&membership->roll);
     membership->roll = *roll;
@@ -51,6 +59,7 @@ static void adopt(struct engine *engine, struct roll *roll) {
         worker->bereaved |= bereaves;
         if (bereaves) worker_rouse(worker);
     }
+    membership->has_lost |= has_lost;
     pthread_cond_broadcast(&membership->changed);
 }
 

@@ -37,6 +37,7 @@ struct membership {
     uint64_t looked;     /* The fleet's `postings` when the courier last began a round that left nothing. */
     struct buffer hails; /* Envelopes, for the host. */
     bool host_busy;
+    bool has_lost; /* A member, since the host last said so. */
 
     /* The courier's alone. */
     struct partitions giving; /* Let go of, and perhaps still leased. */

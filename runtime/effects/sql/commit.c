@@ -108,7 +108,7 @@ static enum verdict probe(struct runner *runner, const struct database *decider,
     struct buffer packed = {0};
     struct tree rows;
     bool is_new = false;
-    bool ok = runner_begin(runner, decider, ISOLATION_READ_COMMITTED) &&
+    bool ok = runner_begin(runner, decider, ISOLATION_READ_COMMITTED, NULL) &&
               (decider->driver != &driver_postgresql ||
                runner_command(runner, decider, "set local lock_timeout = '2s'")) &&
               insert_marker(runner, decider, key, NO_BYTES, NO_BYTES, &is_new);
@@ -169,6 +169,7 @@ void commit_sweep(struct runner *runner, const struct database *database, const 
 enum verdict commit_settle(struct runner *runner, const char *key, struct buffer *record) {
     const struct database *decider = runner->database;
     struct buffer others = {0};
+    if (!runner_oust(runner, decider, 0, key)) return VERDICT_UNKNOWN;
     enum verdict verdict = probe(runner, decider, key, record, &others);
     for (size_t at = 0; at < others.size; at += strlen(others.data + at) + 1)
         g_ptr_array_add(runner->others, pool_find(runner->pool, bytes_of(others.data + at)));
@@ -187,7 +188,7 @@ enum verdict commit_settle(struct runner *runner, const char *key, struct buffer
 
 /* Not serializable, or it would be in conflict with every commit. */
 bool commit_unmark(struct runner *runner, const char *keys) {
-    if (!runner_begin(runner, runner->database, ISOLATION_READ_COMMITTED)) return false;
+    if (!runner_begin(runner, runner->database, ISOLATION_READ_COMMITTED, NULL)) return false;
     char *condition = g_strconcat(" where key in (", keys, ")", NULL),
          *text = on_markers(runner, runner->database, "delete from ", condition);
     bool ok =

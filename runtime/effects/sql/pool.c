@@ -79,6 +79,17 @@ static void sweep(struct runner *runner) {
     runner->database->sweep_due_us = g_get_monotonic_time() + CHORE_PERIOD_US;
 }
 
+/* Or a frozen node would keep its locks. */
+static void oust(struct runner *runner) {
+    struct buffer *buried = &runner->database->buried;
+    uint64_t run;
+    buried->size -= sizeof run;
+    memcpy(&run, buried->data + buried->size, sizeof run);
+    pthread_mutex_unlock(&runner->pool->lock);
+    runner_oust(runner, runner->database, run, NULL);
+    pthread_mutex_lock(&runner->pool->lock);
+}
+
 static void rest(struct runner *runner, int64_t until_us) {
     struct database *database = runner->database;
     if (runner->takes_sessions) ring_append(&database->idle, &runner->rest);
@@ -95,7 +106,9 @@ static void *runner_main(void *context) {
     while (!pool->stopping) {
         int64_t due_us =
             runner == database->janitor ? MIN(database->unmark_due_us, database->sweep_due_us) : NEVER_US;
-        if (due_us <= g_get_monotonic_time()) {
+        if (runner == database->janitor && database->buried.size) {
+            oust(runner);
+        } else if (due_us <= g_get_monotonic_time()) {
             (due_us == database->unmark_due_us ? unmark : sweep)(runner);
         } else if (runner->takes_sessions && database->waiting) {
             serve(runner, (struct session *)ring_shift(&database->waiting));
@@ -177,6 +190,16 @@ void pool_take(struct pool *pool, struct errand *errand) {
     if (wake) pthread_cond_signal(wake);
 }
 
+void pool_bereave(struct pool *pool, uint64_t run) {
+    pthread_mutex_lock(&pool->lock);
+    for (struct database *database = pool->databases; database->url; database++) {
+        if (database->driver != &driver_postgresql) continue;
+        buffer_append(&database->buried, &run, sizeof run);
+        rouse_janitor(pool, database);
+    }
+    pthread_mutex_unlock(&pool->lock);
+}
+
 void pool_owed(struct pool *pool, struct buffer *envelopes) {
     pthread_mutex_lock(&pool->lock);
     for (const struct database *database = pool->databases; database->url; database++)
@@ -252,7 +275,10 @@ void pool_close(struct pool *pool, bool tidy) {
         g_ptr_array_unref(runner->others);
     }
     g_ptr_array_unref(pool->runners);
-    for (size_t i = 0; i < pool->count; i++) g_ptr_array_unref(pool->databases[i].unmarks);
+    for (size_t i = 0; i < pool->count; i++) {
+        g_ptr_array_unref(pool->databases[i].unmarks);
+        buffer_free(&pool->databases[i].buried);
+    }
     g_hash_table_unref(pool->sessions);
     g_free(pool->databases);
     free(pool);

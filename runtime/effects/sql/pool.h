@@ -9,6 +9,7 @@ struct pool *pool_open(const struct effects *effects);
 /* These three are as in struct outside; the second takes the errand. */
 void pool_close(struct pool *pool, bool tidy);
 void pool_take(struct pool *pool, struct errand *errand);
+void pool_bereave(struct pool *pool, uint64_t run);
 void pool_owed(struct pool *pool, struct buffer *envelopes);
 
 #endif

@@ -1,5 +1,8 @@
 #include "effects/sql/runner.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 /* In virtual time nothing else keeps the tries at a database that is down apart. */
 enum { FAILED_CONNECT_NAP_US = 5000 };
 
@@ -52,10 +55,32 @@ bool runner_run(struct runner *runner, const struct database *database, struct s
     return perform(runner, database, statement, NULL);
 }
 
-bool runner_begin(struct runner *runner, const struct database *database, enum isolation isolation) {
+static bool is_named(const struct runner *runner, const struct database *database) {
+    return runner->pool->effects->member && database->driver == &driver_postgresql;
+}
+
+bool runner_oust(struct runner *runner, const struct database *database, uint64_t run, const char *key) {
+    char node[17] = "%", text[256];
+    if (run) snprintf(node, sizeof node, "%016" PRIx64, run);
+    snprintf(text, sizeof text,
+             "select pg_terminate_backend(pid) from pg_stat_activity"
+             " where datname = current_database() and application_name like 'stemma:%s:%s'",
+             node, run ? "%" : key);
+    return !is_named(runner, database) || runner_command(runner, database, text);
+}
+
+bool runner_begin(struct runner *runner, const struct database *database, enum isolation isolation,
+                  const char *key) {
+    const char *begin = database->driver->begin[isolation];
+    char named[192];
+    if (key && is_named(runner, database)) {
+        snprintf(named, sizeof named, "%s; set local application_name = 'stemma:%016" PRIx64 ":%s'", begin,
+                 runner->pool->effects->member, key);
+        begin = named;
+    }
     const struct connection *connection = runner_line(runner, database)->connection;
     if (connection && connection->altered) runner_hang_up(runner, database);
-    bool ok = runner_command(runner, database, database->driver->begin[isolation]);
+    bool ok = runner_command(runner, database, begin);
     runner_line(runner, database)->in_transaction = ok;
     if (!ok) runner->trouble.kind = TROUBLE_DOWN;
     return ok;

@@ -2,7 +2,10 @@
  *
  * An attempt commits with a marker: a row under its key in its first database, the decider. Only once that
  * row is inserted do the others prepare, and the decider commit. So whoever inserts the same key later waits
- * for the verdict, and learns it. */
+ * for the verdict, and learns it.
+ *
+ * In a cluster, the node that had an attempt may only be frozen, and insert its marker later. So there each
+ * transaction is named after its node and key, and is ended by that name before anyone asks about it. */
 #ifndef STEMMA_EFFECTS_SQL_RUNNER_H
 #define STEMMA_EFFECTS_SQL_RUNNER_H
 
@@ -19,7 +22,8 @@ struct database {
     struct link *idle;    /* Runners, by their `rest`. */
     unsigned runner_count;
     struct runner *janitor;
-    GPtrArray *unmarks; /* Errands. */
+    GPtrArray *unmarks;   /* Errands. */
+    struct buffer buried; /* The runs of nodes whose transactions are yet to be ended. */
     int64_t unmark_due_us, sweep_due_us;
 };
 
@@ -63,7 +67,11 @@ static inline struct line *runner_line(const struct runner *runner, const struct
 /* Outside a transaction, both connect if they have to, and again if the connection proves to be dead. */
 bool runner_command(struct runner *runner, const struct database *database, const char *text);
 bool runner_run(struct runner *runner, const struct database *database, struct statement *statement);
-bool runner_begin(struct runner *runner, const struct database *database, enum isolation isolation);
+/* `key` is that of the attempt, or NULL for a transaction of our own. */
+bool runner_begin(struct runner *runner, const struct database *database, enum isolation isolation,
+                  const char *key);
+/* Ends the open transactions of this node, or if `run` is 0 those under this key. */
+bool runner_oust(struct runner *runner, const struct database *database, uint64_t run, const char *key);
 /* With "commit" or the like. */
 bool runner_end(struct runner *runner, const struct database *database, const char *text);
 void runner_hang_up(struct runner *runner, const struct database *database);

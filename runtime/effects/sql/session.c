@@ -12,9 +12,10 @@ void session_roll_back(struct runner *runner) {
 }
 
 /* No database can see a deadlock that goes through another, so there a long wait for a lock is a conflict. */
-static bool join(struct runner *runner, struct database *database, enum isolation isolation) {
+static bool join(struct runner *runner, struct database *database, enum isolation isolation,
+                 const char *key) {
     if (runner_line(runner, database)->in_transaction) return true;
-    if (database == runner->database) return runner_begin(runner, database, isolation);
+    if (database == runner->database) return runner_begin(runner, database, isolation, key);
     runner->troubled = database;
     if (database->driver != &driver_postgresql || runner->database->driver != &driver_postgresql)
         return trouble_own(&runner->trouble, STEMMA_REFUSED,
@@ -23,7 +24,7 @@ static bool join(struct runner *runner, struct database *database, enum isolatio
     snprintf(limit, sizeof limit, "set local lock_timeout = %d",
              g_random_int_range(LEAST_LOCK_WAIT_MS, MOST_LOCK_WAIT_MS));
     g_ptr_array_add(runner->others, database);
-    return runner_begin(runner, database, isolation) && runner_command(runner, database, limit) &&
+    return runner_begin(runner, database, isolation, key) && runner_command(runner, database, limit) &&
            (runner->others->len > 1 || runner_command(runner, runner->database, limit));
 }
 
@@ -40,7 +41,7 @@ static bool run_statement(struct runner *runner, const struct envelope *errand, 
                                   .most_bytes = runner->pool->effects->limits.message_bytes};
     runner->troubled = database;
     bool ok = driver_check_text((struct bytes){text, fields[0].via.str.size}, &runner->trouble) &&
-              join(runner, database, (enum isolation)fields[2].via.u64) &&
+              join(runner, database, (enum isolation)fields[2].via.u64, errand->extra.data) &&
               runner_run(runner, database, &statement);
     if (ok && !statement.rows) pack_int64(value, statement.changed);
     free(text);
