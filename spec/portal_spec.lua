@@ -1,5 +1,6 @@
 -- The portal, in headless Chromium.
 local browser = require "spec.support.browser"
+local cluster = require "spec.support.cluster"
 local files = require "spec.support.files"
 local server = require "spec.support.server"
 local stemma = require "stemma"
@@ -355,6 +356,29 @@ describe("the portal #slow", function()
     page:click("dialog button", "Redeliver 1 message")
     page:sees(".empty", "No message waits.")
     assert.are.equal(1, client:inspect("/queue:jobs").state.depth)
+  end)
+
+  it("lists the nodes, says which figures are of one, and lets only an admin drain #cluster", function()
+    enter("nodes")
+    page:sees("tr", "256")
+    assert.are.same({}, page:all("button", "Drain"))
+    local nodes <close> = cluster.start(2)
+    page:visit(nodes[1].url .. "/#/")
+    sign_in(nodes[1]:ask("POST /v1/token?role=read").token)
+    page:sees(".heading", "This node, node1, started")
+    page:sees(".scope", "The charts are of node1 alone.")
+    page:click(".scope a", "all nodes")
+    page:sees("tr", "node1 this node")
+    assert.are.same({ "128", "128" }, texts("td.figure"))
+    assert.are.same({}, page:all("button", "Drain"))
+    page:click("button", "Sign out")
+    sign_in(nodes[1].token)
+    page:click("tbody tr:last-child button", "Drain")
+    page:sees("dialog h2", "Drain node2")
+    page:click("dialog button", "Hand over 128 partitions")
+    page:sees("tbody tr:last-child", "drained")
+    page:sees("tbody tr:first-child", "256")
+    assert.are.same({}, page:all("button", "Drain"))
   end)
 
   it("has a page for a built-in instance, and acts on it there", function()
