@@ -198,6 +198,7 @@ static int visit_processes(lua_State *L, definition_visitor visit, void *context
         struct definition definition = {.keep_ms = lua_tointeger(L, -1), .traits = loader_traits(L, process)};
         definition.process = push_text(L, process, "name");
         definition.file = push_text(L, process, "file");
+        definition.store = push_text(L, process, "store");
         definition.source = push_text(L, process, "source");
         if (!definition.source.data)
             return error_set(

@@ -36,8 +36,8 @@ int loader_require(lua_State *L);
 /* The position of a file in the stack, or 0. */
 lua_Integer loader_find_running(lua_State *L, int load, const char *file);
 
-/* stemma.process. It records {file, place = "file:line", traits, keep_ms, fields, on, query, when}, where
- * the last four are the backings of the tables that the script gets. */
+/* stemma.process. It records {file, place = "file:line", traits, keep_ms, store, fields, on, query, when},
+ * where the last four are the backings of the tables that the script gets. */
 int loader_define_process(lua_State *L);
 /* These take the index of such a record. The second pushes what loader_load gives. */
 uint32_t loader_traits(lua_State *L, int process);

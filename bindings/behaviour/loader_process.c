@@ -20,6 +20,7 @@ static const struct word options[] = {
     {"durable", TRAIT_MEMORY_ONLY, "true", "false"},
     {"private", TRAIT_PRIVATE, "false", "true"},
     {.name = "keep"},
+    {.name = "store"},
     {"upgrade", TRAIT_UPGRADE_AUTO, "\"manual\"", "\"auto\""},
     {"on_bug", TRAIT_BUG_FAILS, "\"stall\"", "\"fail\""},
     {0},
@@ -87,6 +88,13 @@ static int64_t check_keep(lua_State *L, int index) {
     return is_forever ? NEVER_MS : library_check_duration(L, index, "the option 'keep'");
 }
 
+static void check_store(lua_State *L, int index) {
+    struct error error;
+    if (lua_type(L, index) != LUA_TSTRING ||
+        path_check_name((struct bytes){lua_tostring(L, index), lua_rawlen(L, index)}, &error))
+        sandbox_raise(L, "the option 'store' is the name of one of the config's `stores`");
+}
+
 static void record_options(lua_State *L, int given, int process) {
     uint32_t traits = 0;
     int64_t keep_ms = DEFAULT_KEEP_MS;
@@ -98,6 +106,11 @@ static void record_options(lua_State *L, int given, int process) {
             sandbox_raise(L, "a process's options have names, as in { on_demand = true }");
         const struct word *option = check_word(L, options, "option", lua_tostring(L, -1));
         lua_getfield(L, contents, option->name);
+        if (!strcmp(option->name, "store")) {
+            check_store(L, value);
+            lua_setfield(L, process, "store");
+            continue;
+        }
         if (!option->trait) {
             keep_ms = check_keep(L, value);
             continue;
@@ -110,6 +123,8 @@ static void record_options(lua_State *L, int given, int process) {
                           option->with, spelling);
         }
     }
+    if ((traits & TRAIT_MEMORY_ONLY) && lua_getfield(L, process, "store") != LUA_TNIL)
+        sandbox_raise(L, "a process with durable = false is in no store, so it takes no option 'store'");
     lua_settop(L, top);
     lua_pushinteger(L, traits);
     lua_setfield(L, process, "traits");

@@ -6,6 +6,7 @@
 #include "cli/check.h"
 #include "cli/completion.h"
 #include "cli/manual.h"
+#include "cli/move.h"
 #include "cli/new.h"
 #include "cli/operate.h"
 #include "cli/output.h"
@@ -72,6 +73,7 @@ int commands_main(int argc, char **argv) {
     }
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(argv[0], commands[i].command->name) == 0) return commands[i].main(argc, argv);
+    if (move_is_of_all(argc, argv)) return move_all_main(argc, argv);
     const struct operation *operation = operation_find(bytes_of(argv[0]));
     if (operation) return operate_main(operation, argc, argv);
     if (strcmp(argv[0], "__complete") == 0) return completion_complete(argc, argv);

@@ -97,6 +97,7 @@ static const struct setter {
 } setters[] = {
     {"data", NULL},
     {"store", NULL},
+    {"stores", NULL},
     {"node", NULL},
     {"workers", NULL},
     {"limits", NULL},

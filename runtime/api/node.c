@@ -8,7 +8,9 @@
 #include "api/tokens.h"
 #include "base/hash.h"
 #include "effects/effects.h"
+#include "store/named/named.h"
 #include "store/sqlite/folder.h"
+#include "store/transplant.h"
 
 void node_log(struct node *node, const struct notice *notice) {
     struct buffer entry = {0};
@@ -36,13 +38,37 @@ static void on_failure(void *context, const struct error *error) {
     pthread_mutex_unlock(&node->lock);
 }
 
-static int open_store(struct node *node, const char *folder, struct error *error) {
+static void close_store(struct node *node) {
+    if (node->store) node->store->close(node->store);
+    node->store = NULL;
+}
+
+static int open_main_store(struct node *node, const char *folder, struct error *error) {
     if (!node->settings.store[0]) return store_open_sqlite(folder, &node->store, error);
     int failure = folder ? folder_make(folder) : 0;
     if (failure)
         return error_set(error, STEMMA_UNAVAILABLE, "cannot open the data folder %s: %s", folder,
                          strerror(failure));
     return store_open_postgresql(node->settings.store, &node->store, error);
+}
+
+/* Beside a store in memory the named ones are there too, so that a trial run leaves the real ones alone. */
+static int open_store(struct node *node, const char *folder, struct error *error) {
+    const struct effects_config *config = &node->settings.effects;
+    struct named_place places[NAMED_MOST];
+    size_t count = 0;
+    for (struct config_entry each = {0}; config_next(config, CONFIG_STORE, &each);) {
+        if (config_find(config, CONFIG_STORE, bytes_of(each.name)) != each.value) continue;
+        if (count == NAMED_MOST)
+            return error_set(error, STEMMA_BAD_VALUE, "stores: there may be %d at most", NAMED_MOST);
+        places[count++] =
+            (struct named_place){each.name, folder || node->settings.store[0] ? each.value : NULL};
+    }
+    int rc = open_main_store(node, folder, error);
+    if (rc == 0) rc = transplant_check(node->store, error);
+    if (rc == 0) rc = named_open(&node->store, places, count, error);
+    if (rc) close_store(node);
+    return rc;
 }
 
 static int open_engine(struct node *node, struct error *error) {
@@ -111,11 +137,6 @@ static int open_engines(struct node *first, struct error *error) {
     return 0;
 }
 
-static void close_store(struct node *node) {
-    if (node->store) node->store->close(node->store);
-    node->store = NULL;
-}
-
 static struct node *make(const struct settings *settings, const struct behaviour *behaviour,
                          struct listener listener) {
     struct node *node = memory_zeroed(sizeof *node);
@@ -161,6 +182,7 @@ void node_start(struct node *node) {
 /* All stop before any leaves, or each in turn would take over from those before it. */
 static void close_engines(struct node *first, bool commit) {
     first->stopping = true;
+    if (first->store) named_abandon(first->store);
     if (first->engine) upgrader_stop(first);
     for (struct node *node = first; node; node = node->next)
         if (node->engine) engine_retire(node->engine, commit);

@@ -15,6 +15,8 @@ void nodes_write_terms(const struct node *node, struct buffer *out) {
     buffer_printf(out, "the limit path_segments = %zu\n", (size_t)settings->limits.path_segments);
     for (struct config_entry each = {0}; config_next(&settings->effects, CONFIG_DATABASE, &each);)
         buffer_printf(out, "the database '%s'\n", each.name);
+    for (size_t i = 0; i < node->store->name_count; i++)
+        buffer_printf(out, ENGINE_STORE_TERM "\n", node->store->names[i]);
     if (settings->virtual_time)
         buffer_printf(out, "the virtual clock of process %d, %" PRIxPTR "\n", getpid(),
                       (uintptr_t)node->first);

@@ -141,7 +141,12 @@ bool operation_await(struct node *node, const struct ask *ask, struct buffer *ou
 int operation_ask(struct node *node, enum ask_kind kind, struct bytes path, struct buffer *packed,
                   struct tree *answer, struct error *error) {
     struct ask ask = {.kind = kind, .path = path, .name = NO_BYTES, .payload = NO_BYTES};
-    bool ok = operation_await(node, &ask, packed);
+    return operation_ask_for(node, &ask, packed, answer, error);
+}
+
+int operation_ask_for(struct node *node, const struct ask *ask, struct buffer *packed, struct tree *answer,
+                      struct error *error) {
+    bool ok = operation_await(node, ask, packed);
     int rc = tree_parse(answer, buffer_bytes(packed), ANSWER_LEVELS, error);
     if (rc || ok) return rc;
     enum error_code code = answer_code(&answer->root);

@@ -54,7 +54,7 @@ struct argument {
 struct arguments {
     struct argument path, process, name, payload, version, id, timeout, wait;
     struct argument files, entry, status, level, depth, limit, after;
-    struct argument dry_run, page, action, role, folder;
+    struct argument dry_run, page, action, role, folder, all;
     struct argument headers, ttl, selector, lease, tx, xid;
     struct broker_receipt receipt;
     const struct caller *caller;
@@ -128,5 +128,7 @@ bool operation_await(struct node *node, const struct ask *ask, struct buffer *ou
 /* For `run` functions: blocks on an ask that needs no step, and parses its answer, which `packed` holds. */
 int operation_ask(struct node *node, enum ask_kind kind, struct bytes path, struct buffer *packed,
                   struct tree *answer, struct error *error);
+int operation_ask_for(struct node *node, const struct ask *ask, struct buffer *packed, struct tree *answer,
+                      struct error *error);
 
 #endif

@@ -8,7 +8,7 @@
 typedef void renderer(struct buffer *out, const msgpack_object *answer);
 
 renderer render_check, render_deploy, render_versions, render_rollback, render_upgrade, render_token,
-    render_backup;
+    render_backup, render_move;
 renderer render_list, render_tree, render_inspect, render_why, render_history, render_faults, render_logs;
 renderer render_watch, render_queues, render_take, render_peek, render_recover;
 renderer render_source, render_statistics, render_whoami, render_nodes;

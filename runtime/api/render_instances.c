@@ -100,9 +100,9 @@ void render_tree(struct buffer *out, const msgpack_object *answer) {
 
 void render_inspect(struct buffer *out, const msgpack_object *answer) {
     enum { LABEL = 10 };
-    static const char *const keys[] = {"path",    "process", "version", "status", "durable",  "parent",
-                                       "started", "ended",   "steps",   "mail",   "children", "timers",
-                                       "faults",  "state",   "result",  "error"};
+    static const char *const keys[] = {"path",   "process", "version", "status", "durable", "store",
+                                       "parent", "started", "ended",   "steps",  "mail",    "children",
+                                       "timers", "faults",  "state",   "result", "error"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *key = keys[i];
         const msgpack_object *value = tree_get(answer, key);

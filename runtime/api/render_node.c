@@ -168,3 +168,8 @@ static void add_node(struct buffer *out, const msgpack_object *node) {
 void render_nodes(struct buffer *out, const msgpack_object *answer) {
     render_add_table(out, answer, "NODE\tSTATUS\tPARTITIONS\tJOINED", "no nodes", add_node);
 }
+
+void render_move(struct buffer *out, const msgpack_object *answer) {
+    buffer_printf(out, "%.*s is in the store %.*s\n", BYTES_ARGS(answer_text(answer, "path")),
+                  BYTES_ARGS(answer_text(answer, "store")));
+}

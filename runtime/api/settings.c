@@ -164,6 +164,7 @@ static const struct {
     {"http", settings_set_http},
     {"secrets", settings_set_secrets},
     {"databases", settings_set_databases},
+    {"stores", settings_set_stores},
     {"database_connections", settings_set_connections},
 };
 

@@ -36,10 +36,11 @@ int settings_set_limit(struct settings *settings, const msgpack_object *name, co
 /* Sets all that a packed map names. No bytes, or nil, change nothing. */
 int settings_read(struct settings *settings, struct bytes packed, struct error *error);
 
-/* settings_effects.c: the setters of `http`, `secrets`, `databases` and `database_connections`. */
+/* settings_effects.c: the setters of `http`, `secrets`, `databases`, `stores` and `database_connections`. */
 int settings_set_http(struct settings *settings, const msgpack_object *value, struct error *error);
 int settings_set_secrets(struct settings *settings, const msgpack_object *value, struct error *error);
 int settings_set_databases(struct settings *settings, const msgpack_object *value, struct error *error);
+int settings_set_stores(struct settings *settings, const msgpack_object *value, struct error *error);
 int settings_set_connections(struct settings *settings, const msgpack_object *value, struct error *error);
 
 /* Appends a line for each limit, as cells for text_columns. */

@@ -4,9 +4,11 @@
 #include "api/answer.h"
 #include "base/check.h"
 #include "api/settings.h"
+#include "base/path.h"
 #include "base/quote.h"
 #include "effects/http/address.h"
 #include "effects/sql/driver.h"
+#include "store/store.h"
 
 static int set_allow(struct effects_config *config, const msgpack_object *value, struct error *error) {
     bool is_empty = value->type == MSGPACK_OBJECT_MAP && value->via.map.size == 0;
@@ -87,6 +89,21 @@ int settings_set_secrets(struct settings *settings, const msgpack_object *value,
 
 int settings_set_databases(struct settings *settings, const msgpack_object *value, struct error *error) {
     return add_all(settings, CONFIG_DATABASE, value, driver_check_url, error);
+}
+
+static int check_store_url(struct bytes url, struct error *error) {
+    if (driver_check_url(url, error) == 0) return 0;
+    return error_set(error, STEMMA_BAD_VALUE,
+                     "expected postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:FOLDER");
+}
+
+int settings_set_stores(struct settings *settings, const msgpack_object *value, struct error *error) {
+    for (uint32_t i = 0; value->type == MSGPACK_OBJECT_MAP && i < value->via.map.size; i++) {
+        const msgpack_object *name = &value->via.map.ptr[i].key;
+        if (path_check_name(tree_text(name), error) || bytes_equal(tree_text(name), BYTES(STORE_MAIN)))
+            return check_refuse(name, "a name of letters, digits and _ - . other than " STORE_MAIN, error);
+    }
+    return add_all(settings, CONFIG_STORE, value, check_store_url, error);
 }
 
 int settings_set_connections(struct settings *settings, const msgpack_object *value, struct error *error) {

@@ -104,17 +104,17 @@ static bool has_line(struct bytes text, struct bytes wanted) {
     return false;
 }
 
-static bool is_agreed(const struct roll *roll, struct bytes line) {
-    for (size_t i = 0; i < roll->count; i++)
-        if (roll->entries[i].member.connected && !has_line(roll->entries[i].member.terms, line)) return false;
-    return true;
+const struct roll_entry *roll_lacking(const struct roll *roll, struct bytes line) {
+    for (const struct roll_entry *entry = roll->entries; entry < roll->entries + roll->count; entry++)
+        if (entry->member.connected && !has_line(entry->member.terms, line)) return entry;
+    return NULL;
 }
 
 int roll_check_terms(const struct roll *roll, struct bytes terms, struct error *error) {
     const struct roll_entry *first = roll->entries, *end = first + roll->count;
     while (first < end && !first->member.connected) first++;
     for (struct bytes rest = first < end ? first->member.terms : NO_BYTES, line; next_line(&rest, &line);)
-        if (!has_line(terms, line) && is_agreed(roll, line))
+        if (!has_line(terms, line) && !roll_lacking(roll, line))
             return error_set(
                 error, STEMMA_REFUSED,
                 "this node's config does not fit the cluster: the others, such as %.*s, have %.*s",

@@ -39,5 +39,7 @@ struct partitions roll_share(const struct roll *roll, uint64_t run);
 /* Terms are lines. `refused` unless these have each line that all connected members have, so that a rolling
  * restart can add one. */
 int roll_check_terms(const struct roll *roll, struct bytes terms, struct error *error);
+/* A connected member whose terms do not have the line, or NULL. */
+const struct roll_entry *roll_lacking(const struct roll *roll, struct bytes line);
 
 #endif

@@ -28,7 +28,8 @@ struct definition {
     struct bytes process;
     struct bytes file; /* That defines it. */
     uint32_t traits;
-    int64_t keep_ms; /* NEVER_MS for "forever". */
+    int64_t keep_ms;    /* NEVER_MS for "forever". */
+    struct bytes store; /* Empty for the main one. */
     /* Its file and all that this requires, packed as {entry = NAME, files = {[NAME] = TEXT}}. The same
      * files always give the same bytes. */
     struct bytes source;

@@ -11,6 +11,7 @@ void catalog_close(struct catalog *catalog) {
             for (struct version *version = process->newest, *older; version; version = older) {
                 older = version->older;
                 free(version->file);
+                free(version->store);
                 free(version);
             }
             next = process->next;
@@ -59,6 +60,7 @@ struct version *catalog_add(struct catalog *catalog, struct bytes name, const st
     version->process = process;
     version->older = process->newest;
     version->file = bytes_copy(bytes_of(model->file));
+    version->store = model->store && *model->store ? bytes_copy(bytes_of(model->store)) : NULL;
     process->newest = version;
     return version;
 }

@@ -18,6 +18,7 @@ struct version {
     int64_t keep_ms, deployed_ms;
     char digest[CATALOG_DIGEST_BYTES];
     char *file;
+    char *store;                     /* That its roots start in; NULL for the main one. */
     const struct built_in *built_in; /* NULL for one that was deployed. */
     /* One for each worker, which alone touches it. A cache line apart, as `users` changes at every spawn. */
     struct loaded_version {

@@ -25,6 +25,8 @@ struct core_options {
     uint64_t seed;
     uint64_t salt[2]; /* Random, whatever the seed. */
     const struct outside *outside;
+    const char *const *stores; /* The names of those beside the main one. */
+    size_t store_count;
     /* Appends a version's source. */
     int (*source)(void *context, const struct version *version, struct buffer *out, struct error *error);
     void *context;

@@ -181,6 +181,7 @@ static void deliver_to_record(struct core *core, struct instance *record, struct
     case MESSAGE_CANCEL:
     case MESSAGE_TERMINATE: post_reply(core, record, message, MESSAGE_OK, NO_BYTES); break;
     case MESSAGE_PROBE: probe_answer(core, NULL, NULL, message); return;
+    case MESSAGE_MOVE: move_deliver(core, record, message); return;
     default: post_ended(core, record, message); return;
     }
     message_free(&core->places, message);
@@ -235,6 +236,7 @@ static void deliver_to_live(struct core *core, struct instance *instance, struct
     case MESSAGE_TRANSACTED: transaction_on_answer(core, instance, message); break;
     case MESSAGE_FETCHED: fetch_on_answer(core, instance, message); break;
     case MESSAGE_UPGRADE: upgrade_deliver(core, instance, message); break;
+    case MESSAGE_MOVE: move_deliver(core, instance, message); break;
     case MESSAGE_DELIVER:
     case MESSAGE_UNSUBSCRIBE: subscription_deliver(core, instance, message); break;
     default: message_free(&core->places, message);

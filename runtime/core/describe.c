@@ -79,6 +79,7 @@ static void inspect(struct core *core, struct instance *instance, struct buffer 
     struct error error;
     put_standing(&map, instance);
     pack_flag(field(&map, "durable"), instance_is_durable(instance));
+    if (instance_is_durable(instance)) pack_text(field(&map, "store"), move_store_name(core, instance));
     put_text(&map, "parent", path_parent(instance_path(instance)));
     put_time(&map, "started", instance->started_ms);
     if (instance->presence == PRESENCE_RECORD) put_time(&map, "ended", instance->now_ms);

@@ -28,6 +28,7 @@ void fault_bequeath(struct core *core, struct instance *instance) {
     /* Beyond any real scope, and another for each life of the path. */
     row.scope = LIMITS_PATH_BYTES + 1 + (uint32_t)(instance->incarnation >> 34);
     row.status = STATUS_FAULTS;
+    row.astray = core->options.store_count;
     row.wake_ms = NEVER_MS;
     row.expire_ms = last->time_ms + core->options.limits.fault_keep_ms;
     size_t mark = row_pack_begin(&core->pages.loose_rows, &row);

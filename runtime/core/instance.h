@@ -93,6 +93,8 @@ struct ledger {
     struct link age;
     uint8_t shelf; /* The list that `age` is on. */
     bool exists;   /* The store may have a row under its key. */
+    uint8_t store; /* That its row goes to. */
+    bool settled;  /* That row is in no other. */
     bool recalled; /* It has been loaded. */
     bool rewrite, new_snapshot, stored_suspect, stored_stale;
     bool stored_waking; /* Its row says WAKE_NOW_MS. */

@@ -68,6 +68,8 @@ void ledger_restart(struct core *core, struct instance *instance, bool stored) {
                               .age = ledger->age,
                               .shelf = ledger->shelf,
                               .exists = exists,
+                              .store = ledger->store,
+                              .settled = ledger->settled,
                               .rewrite = true,
                               .commit = ledger->commit,
                               .expire_ms = NEVER_MS};
@@ -93,6 +95,7 @@ struct row ledger_row(struct instance *instance) {
     struct row row = {.path = instance_path(instance),
                       .scope = instance->scope,
                       .partition = envelope_partition(instance_path(instance), instance->scope),
+                      .store = move_store_of(instance),
                       .incarnation = instance->incarnation,
                       .version = instance->version ? instance->version->number : 0,
                       .faults = EXTRA(instance, faults),
@@ -111,6 +114,10 @@ static bool needs_rewrite(const struct ledger *ledger) {
            stored_bytes > 2 * (ledger->item_bytes + history_bytes + ledger->instance->mail) + 256;
 }
 
+static bool is_astray(const struct core *core, const struct ledger *ledger) {
+    return UNLIKELY(core->options.store_count) && ledger->exists && !ledger->settled;
+}
+
 /* False if it turns out that there is nothing to store. */
 static bool write_row(struct core *core, struct instance *instance, struct buffer *rows) {
     struct ledger *ledger = instance->ledger;
@@ -125,6 +132,7 @@ static bool write_row(struct core *core, struct instance *instance, struct buffe
     bool whole = needs_rewrite(ledger);
     struct row row = ledger_row(instance);
     row.change = whole ? ROW_REPLACE : ROW_APPEND;
+    row.astray = is_astray(core, ledger);
     if (shadow) row.status = STATUS_SHADOW;
     if (shadow) row.wake_ms = WAKE_LOST_MS;
     size_t start = rows->size, mark = row_pack_begin(rows, &row);
@@ -146,9 +154,11 @@ static void seal(struct core *core, struct instance *instance, uint64_t number, 
     if (!exists && ledger->exists) {
         struct row row = ledger_row(instance);
         row.change = ROW_DELETE;
+        row.astray = is_astray(core, ledger);
         row_pack(rows, &row);
     }
     ledger->exists = exists;
+    ledger_settle(instance);
     ledger->commit = number;
     instance->flags &= ~INSTANCE_DIRTY;
     ledger_age(core, instance);

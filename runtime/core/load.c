@@ -16,6 +16,8 @@ static bool take_row(struct core *core, struct instance *instance, const struct 
     struct ledger *ledger = ledger_of(instance);
     ledger->exists = ledger->recalled = true;
     ledger->stored_waking = row->wake_ms == WAKE_NOW_MS;
+    ledger->store = row->store;
+    ledger_settle(instance);
     ledger->expire_ms = row->expire_ms;
     ledger->stored_bytes = row->body.size;
     core->counts.memory_only += row->status == STATUS_SHADOW;

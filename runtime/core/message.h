@@ -12,7 +12,7 @@
 /* Stored: only ever add to these, within their group. */
 enum message_kind {
     /* Between instances. */
-    MESSAGE_SPAWN, /* number: version. extra: [attempts, backoff, size of the private prefix] */
+    MESSAGE_SPAWN, /* number: version. extra: [attempts, backoff, size of the private prefix, store] */
     MESSAGE_CALL,  /* time: deadline, or 0. number: the task that sent it, as in a send or converse */
     MESSAGE_SEND,
     MESSAGE_QUERY,
@@ -43,6 +43,7 @@ enum message_kind {
     MESSAGE_UNSUBSCRIBE,
     MESSAGE_PUT_OFF, /* The request `ref` has to wait for the ending of its receiver. */
     MESSAGE_DELIVER, /* Becomes a call or a send as it arrives. time: when it expires, or 0 */
+    MESSAGE_MOVE,    /* name: the store */
 
     /* Within an instance. */
     MESSAGE_RUN = 64, /* Begins `run` again. */
@@ -81,6 +82,7 @@ enum message_kind {
     MESSAGE_FETCHED, /* This and the next answer errands; see outside.h. */
     MESSAGE_TRANSACTED,
     MESSAGE_HAIL,    /* For another node itself. */
+    MESSAGE_CARRY,   /* For the partition of `to`. name: the store. payload: rows */
     MESSAGE_SUSPECT, /* This and the next go to the detective, not to a path. */
     MESSAGE_FINDING,
 };

@@ -16,6 +16,9 @@ static struct row row_of(struct core *core, const struct page *page, enum row_ch
                         .scope = owner->scope,
                         .partition = envelope_partition(instance_path(owner), owner->scope),
                         .change = change,
+                        .store = move_store_of(owner),
+                        .astray = core->options.store_count && page->exists &&
+                                  page->settled != core->pages.moves + 1,
                         .incarnation = owner->incarnation,
                         .status = STATUS_PAGE,
                         .wake_ms = NEVER_MS,
@@ -139,6 +142,7 @@ void pages_seal(struct core *core, uint64_t number, struct buffer *rows) {
         row_pack_end(rows, mark);
         page->stored_bytes = page->body.size;
         page->exists = true;
+        page->settled = core->pages.moves + 1;
         page->commit = number;
     }
 }

@@ -20,6 +20,7 @@ struct page {
     struct buffer body, starts;
     size_t stored_bytes; /* Of the body. */
     uint64_t commit;
+    uint64_t settled; /* 1 + the core's `moves` when it was last written, or 0. */
     uint8_t state;
     bool exists; /* In the store. */
     bool unread; /* Since it was loaded. */
@@ -29,6 +30,7 @@ struct pages {
     struct link *here, *loading, *changed;
     struct buffer loose_rows; /* For the next commit, and of no instance. */
     size_t bytes;
+    uint64_t moves; /* Times that a page may have come to be in another store than its owner. */
 };
 
 /* For a new one, or one that is `stored`. The number must be the owner's only use of it. */

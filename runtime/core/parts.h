@@ -356,6 +356,11 @@ static inline void ledger_touch(struct core *core, struct instance *instance) {
 static inline void ledger_note(struct core *core, struct instance *instance) {
     if (instance_is_durable(instance)) ledger_touch(core, instance);
 }
+/* Once its row has been read or written. That of a record or stub may be carried away at any time. */
+static inline void ledger_settle(struct instance *instance) {
+    instance->ledger->settled =
+        instance->presence != PRESENCE_RECORD && instance->presence != PRESENCE_FORWARD;
+}
 /* Its columns, but for `change`. */
 struct row ledger_row(struct instance *instance);
 /* Makes it the last to be evicted. */
@@ -419,6 +424,19 @@ int replay_run(struct core *core, struct instance *instance, struct replay *repl
 void replay_adopt(struct core *core, struct instance *instance, struct replay *replay);
 struct fiber *replay_fiber(const struct replay *replay, const struct task *task);
 void replay_free(struct core *core, struct replay *replay);
+
+/* move.c: stores are known by their numbers, as in struct row. */
+/* -1 if this node has none of that name. */
+int move_find_store(const struct core *core, struct bytes name);
+static inline uint8_t move_store_of(const struct instance *instance) {
+    return instance->ledger ? instance->ledger->store : 0;
+}
+const char *move_store_name(const struct core *core, const struct instance *instance);
+/* For its next row. True if that is a change. What is not durable, or has no store, goes in the main one. */
+bool move_bind(struct instance *instance, int store);
+int move_check_root(const struct core *core, const struct version *version, struct error *error);
+void move_deliver(struct core *core, struct instance *instance, struct message *message);
+void move_carry(struct core *core, struct message *message);
 
 /* upgrade.c */
 void upgrade_deliver(struct core *core, struct instance *instance, struct message *message);

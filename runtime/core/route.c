@@ -140,8 +140,8 @@ static void walk(struct core *core, struct message *message) {
 }
 
 void route(struct core *core, struct message *message) {
-    if (UNLIKELY(message->item.kind >= MESSAGE_SUSPECT)) {
-        detective_receive(core, message);
+    if (UNLIKELY(message->item.kind >= MESSAGE_CARRY)) {
+        (message->item.kind == MESSAGE_CARRY ? move_carry : detective_receive)(core, message);
         return;
     }
     struct instance *instance = instance_at(message->to, message->scope);

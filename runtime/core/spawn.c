@@ -1,6 +1,8 @@
 #include "base/pack.h"
 #include "core/parts.h"
 
+enum { SPAWN_NUMBERS = 3 }; /* In its extra, before the store. */
+
 /* Makes the place ready for something new, whose row replaces whatever is stored. */
 static struct instance *occupy(struct core *core, struct place *place, size_t scope,
                                struct instance *parent) {
@@ -44,6 +46,32 @@ static void read_options(struct core *core, struct instance *instance, const str
     item_add(core, instance, LIST_KEPT, &input->item);
 }
 
+/* A root's is its process's. A child has its parent's, which tells it if it is placed elsewhere. */
+static int store_for(struct core *core, const struct instance *instance, const struct message *message) {
+    if (instance->parent) return move_store_of(instance->parent);
+    if (!message_has(message, MESSAGE_OF_CHILD))
+        return instance->version->store ? move_find_store(core, bytes_of(instance->version->store)) : 0;
+    struct record record;
+    struct bytes extra = message_extra(message);
+    if (!record_read(&record, &extra)) return 0;
+    record.next = SPAWN_NUMBERS;
+    return move_find_store(core, record_bytes(&record));
+}
+
+static struct message *tell_store(struct core *core, const struct instance *parent, struct message *message) {
+    struct record record;
+    struct bytes extra = message_extra(message);
+    struct buffer options = {0};
+    if (!record_read(&record, &extra)) record = (struct record){0};
+    pack_array(&options, SPAWN_NUMBERS + 1);
+    for (int i = 0; i < SPAWN_NUMBERS; i++) pack_uint64(&options, record_number(&record));
+    pack_text(&options, move_store_name(core, parent));
+    struct message *told = message_copy(message, buffer_bytes(&options));
+    message_free(&core->places, message);
+    buffer_free(&options);
+    return told;
+}
+
 static struct instance *create(struct core *core, struct instance *parent, struct version *version,
                                struct message *message) {
     struct instance *instance = occupy(core, message->to, message->scope, parent);
@@ -64,6 +92,7 @@ static struct instance *create(struct core *core, struct instance *parent, struc
     core->counts.memory_only += !durable;
     if (durable || parent_durable || instance->ledger)
         ledger_restart(core, instance, durable || parent_durable);
+    if (UNLIKELY(core->options.store_count)) move_bind(instance, store_for(core, instance, message));
     read_options(core, instance, message);
     if (message_has(message, MESSAGE_WATCHES)) {
         deliver_watcher(core, instance, message_stub(message));
@@ -94,6 +123,7 @@ static struct version *admit(struct core *core, struct message *message) {
     bool memory_only = false;
     int rc = version ? built_in_check(version, path, message_payload(message), &memory_only, &error)
                      : catalog_missing(path_process(path), message->number, &error);
+    if (rc == 0 && version->store && !path_parent(path).size) rc = move_check_root(core, version, &error);
     if (memory_only) message->item.flags |= MESSAGE_MEMORY_ONLY;
     if (rc) post_refusal(core, NULL, message, error.code, "%s", error.message);
     return rc ? NULL : version;
@@ -174,6 +204,8 @@ void spawn_child(struct core *core, struct instance *parent, struct future *chil
     stub->presence = PRESENCE_FORWARD;
     stub->flags |= parent->flags & INSTANCE_DURABLE;
     if (instance_is_durable(stub) || stub->ledger) ledger_restart(core, stub, instance_is_durable(stub));
+    move_bind(stub, move_store_of(parent));
+    if (move_store_of(parent)) message = tell_store(core, parent, message);
     message->scope = child->to->size;
     post_onward(core, message);
 }
@@ -197,6 +229,7 @@ static void retire_stub(struct core *core, struct instance *parent, const struct
     }
     if (instance_is_durable(parent)) {
         ledger_restart(core, stub, true);
+        move_bind(stub, move_store_of(parent));
         stub->ledger->expire_ms = notice->time_ms;
     }
     instance_vacate(core, stub);

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-enum config_kind { CONFIG_ALLOW, CONFIG_AUTHORITIES, CONFIG_SECRET, CONFIG_DATABASE };
+enum config_kind { CONFIG_ALLOW, CONFIG_AUTHORITIES, CONFIG_SECRET, CONFIG_DATABASE, CONFIG_STORE };
 
 struct effects_config {
     size_t response_bytes;

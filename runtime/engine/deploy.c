@@ -20,10 +20,12 @@ static void publish(void *context, const struct version_row *row) {
         model.traits = (uint32_t)record_number(&record);
         model.keep_ms = (int64_t)record_number(&record);
         model.file = bytes_copy(record_bytes(&record));
+        model.store = bytes_copy(record_bytes(&record));
         if (row->digest.size == sizeof model.digest)
             memcpy(model.digest, row->digest.data, sizeof model.digest);
         version = catalog_add(catalog, row->process, &model);
         free(model.file);
+        free(model.store);
     }
     if (row->current) version->process->current = version;
 }
@@ -83,6 +85,7 @@ struct deploy {
     struct buffer rows; /* Of struct version_row, which own their bytes. */
     struct buffer answer;
     size_t count;
+    struct error refusal;
 };
 
 static struct bytes own(struct bytes bytes) { return (struct bytes){bytes_copy(bytes), bytes.size}; }
@@ -90,10 +93,11 @@ static struct bytes own(struct bytes bytes) { return (struct bytes){bytes_copy(b
 static void add_row(struct deploy *deploy, const struct definition *definition, uint32_t number,
                     struct bytes digest) {
     struct buffer traits = {0};
-    pack_array(&traits, 3);
+    pack_array(&traits, 3 + (definition->store.size > 0));
     pack_uint32(&traits, definition->traits);
     pack_int64(&traits, definition->keep_ms);
     pack_string(&traits, definition->file);
+    if (definition->store.size) pack_string(&traits, definition->store);
     struct version_row row = {.process = own(definition->process),
                               .number = number,
                               .current = true,
@@ -112,6 +116,12 @@ static void consider(void *context, const struct definition *definition) {
     const struct version *current = catalog_version(&deploy->engine->catalog, definition->process, 0);
     bool changed = !current || !bytes_equal(digest_of(current), digest);
     uint32_t number = !current ? 1 : changed ? current->process->newest->number + 1 : current->number;
+    if (definition->store.size && !deploy->refusal.code &&
+        engine_find_store(deploy->engine, definition->store, &(uint8_t){0}, &deploy->refusal)) {
+        error_prefix(&deploy->refusal, "%.*s: the process '%.*s'", BYTES_ARGS(definition->file),
+                     BYTES_ARGS(definition->process));
+        deploy->refusal.code = STEMMA_BAD_SCRIPT;
+    }
     if (changed) add_row(deploy, definition, number, digest);
     struct buffer *out = &deploy->answer;
     deploy->count++;
@@ -133,6 +143,7 @@ static int try_deploy(struct engine *engine, const struct files *files, struct b
     int rc = engine->membership ? deploy_refresh(engine, error) : 0;
     if (rc == 0)
         rc = engine->options.behaviour->examine(files, &engine->options.limits, consider, &deploy, error);
+    if (rc == 0 && deploy.refusal.code) rc = (int)(*error = deploy.refusal).code;
     struct version_row *rows = (struct version_row *)(void *)deploy.rows.data;
     size_t count = deploy.rows.size / sizeof *rows;
     if (rc == 0) rc = make_current(engine, rows, count, error);

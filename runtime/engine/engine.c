@@ -32,6 +32,8 @@ static void open_workers(struct engine *engine) {
                                                         .seed = options->seed,
                                                         .salt = {engine->salt[0], engine->salt[1]},
                                                         .outside = options->outside,
+                                                        .stores = options->store->names,
+                                                        .store_count = options->store->name_count,
                                                         .source = deploy_read_source,
                                                         .context = engine});
         worker->core.now_ms = engine_now_ms(engine);

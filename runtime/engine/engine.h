@@ -103,6 +103,9 @@ enum ask_kind {
     ASK_RECALL,
     ASK_REMEMBER,
     ASK_BROKER, /* See broker/request.h. */
+    ASK_MOVE,   /* Binds a live tree to the store `name`. Answers nil once its root has heard. */
+    ASK_CARRY, /* Takes the rows in the payload there, which are of the partition that the whole path chooses.
+                */
 };
 
 struct ask {
@@ -169,6 +172,13 @@ int engine_source(struct engine *engine, struct bytes process, uint32_t number, 
  * thread. It sets the filter's `now_ms` itself; no `statuses` means all. */
 int engine_list(struct engine *engine, const struct row_filter *filter, row_visitor visit, void *context,
                 struct error *error);
+
+/* A store's number, as in struct row. `not_found` unless every node has it, as this line of its terms says.
+ */
+#define ENGINE_STORE_TERM "the store '%s'"
+int engine_find_store(struct engine *engine, struct bytes name, uint8_t *number, struct error *error);
+/* Has the store's own `list` show all that any node has committed. */
+int engine_flush(struct engine *engine, struct error *error);
 
 /* {workers, resident, steps, dropped, faults, stalls, commits, exported, exported_payloads, exported_bytes},
  * of this node since it was opened. The last three are of what it has sent to other nodes. */

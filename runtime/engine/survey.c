@@ -113,6 +113,11 @@ int engine_list(struct engine *engine, const struct row_filter *filter, row_visi
     return rc;
 }
 
+int engine_flush(struct engine *engine, struct error *error) {
+    struct listing nothing = {0};
+    return engine->membership ? take_whole_census(engine, &nothing.filter, gather, &nothing, error) : 0;
+}
+
 int survey_answer(struct engine *engine, struct bytes question, struct buffer *out, struct error *error) {
     struct listing listing = {.rows = g_array_new(false, false, sizeof(struct row))};
     struct row_filter *filter = &listing.filter;

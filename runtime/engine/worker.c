@@ -44,7 +44,8 @@ void worker_rouse_soon(struct worker *worker) {
 }
 
 void worker_post(struct engine *engine, struct envelope *envelope) {
-    envelope->scope = (uint32_t)path_descend(envelope->to, 0);
+    envelope->scope =
+        (uint32_t)(envelope->kind == MESSAGE_CARRY ? envelope->to.size : path_descend(envelope->to, 0));
     if (engine->roster) {
         envelope->flags |= MESSAGE_FROM_DURABLE; /* Its instance may move away, and be lost. */
         if (!envelope_is_for(envelope, &engine->roster->held)) {

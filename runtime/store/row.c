@@ -7,12 +7,14 @@
 #include "base/path.h"
 #include "base/record.h"
 
-enum { ROW_FIELDS = 11 };
+enum { ROW_FIELDS = 11, PAGE_ROWS = 4096 };
+/* These share the field of the change, and are never stored. */
+enum { CHANGE_BITS = 3, ASTRAY_BIT = 4, STORE_UNIT = 8 };
 
 const char *status_name(enum status status) {
     static const char *const names[] = {"running",   "suspended",  "stalled", "ending", "completed", "failed",
                                         "cancelled", "terminated", "lost",    "hangup", "forward",   "shadow",
-                                        "key",       "totals",     "page",    "faults"};
+                                        "key",       "totals",     "page",    "faults", "outbox"};
     assert(status < COUNT_OF(names));
     return names[status];
 }
@@ -23,8 +25,10 @@ static uint64_t before_never(uint64_t time_ms) { return (uint64_t)NEVER_MS - tim
 size_t row_pack_begin(struct buffer *out, const struct row *row) {
     pack_array(out, ROW_FIELDS);
     pack_string(out, row->path);
-    PACK_NUMBERS(out, row->scope, row->partition, row->change, row->incarnation, row->version, row->status,
-                 row->faults, before_never((uint64_t)row->wake_ms), before_never((uint64_t)row->expire_ms));
+    PACK_NUMBERS(out, row->scope, row->partition,
+                 row->change | row->astray * ASTRAY_BIT | row->store * STORE_UNIT, row->incarnation,
+                 row->version, row->status, row->faults, before_never((uint64_t)row->wake_ms),
+                 before_never((uint64_t)row->expire_ms));
     return pack_open(out);
 }
 
@@ -62,7 +66,10 @@ bool row_unpack(struct bytes *input, struct row *row) {
     row->path = record_bytes(&record);
     row->scope = (uint32_t)record_number(&record);
     row->partition = (uint32_t)record_number(&record);
-    row->change = (enum row_change)record_number(&record);
+    uint64_t change = record_number(&record);
+    row->change = (enum row_change)(change & CHANGE_BITS);
+    row->astray = change & ASTRAY_BIT;
+    row->store = (uint8_t)(change / STORE_UNIT);
     row->incarnation = record_number(&record);
     row->version = (uint32_t)record_number(&record);
     row->status = (enum status)record_number(&record);
@@ -93,3 +100,26 @@ int row_compare_wakes(const struct row *a, const struct row *b) {
     if (a->wake_ms != b->wake_ms) return a->wake_ms < b->wake_ms ? -1 : 1;
     return row_compare_keys(a, b);
 }
+
+void wake_cursor_move(struct wake_cursor *cursor, const struct row *row) {
+    cursor->wake_ms = row->wake_ms;
+    cursor->scope = row->scope;
+    cursor->path.size = 0;
+    buffer_add(&cursor->path, row->path);
+}
+
+bool row_pages_next(struct row_pages *pages, struct row *row, struct error *error) {
+    if (!pages->rest.size) {
+        struct buffer before = pages->page; /* The filter points into it. */
+        pages->page = (struct buffer){0};
+        pages->filter.limit = PAGE_ROWS;
+        int rc = pages->store->list(pages->store, &pages->filter, row_gather, &pages->page, error);
+        pages->rest = rc ? NO_BYTES : buffer_bytes(&pages->page);
+        buffer_free(&before);
+    }
+    bool found = row_unpack(&pages->rest, row);
+    pages->filter.after = found ? row->path : NO_BYTES;
+    return found;
+}
+
+void row_pages_free(struct row_pages *pages) { buffer_free(&pages->page); }

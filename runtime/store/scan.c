@@ -48,7 +48,7 @@ static bool is_forwarded(struct scan *scan, struct bytes path, size_t scope) {
 /* A name that is spawned again in another place leaves records behind that no message can reach. */
 static bool is_left_behind(struct listing *listing, const struct row *row) {
     struct bytes parent = path_parent(row->path);
-    if (status_is_live(row->status) || parent.size == 0) return false;
+    if (status_is_live(row->status) || parent.size == 0 || listing->filter->raw) return false;
     if (!bytes_equal(parent, buffer_bytes(&listing->parent))) {
         set_path(&listing->parent, parent);
         for (size_t size = listing->parent_scope = path_descend(parent, 0); size < parent.size;) {
@@ -66,11 +66,12 @@ static void list_range(struct listing *listing, struct bytes from, struct bytes 
     struct buffer resume = {0}, previous = {0};
     const struct row *row;
     seek(listing, from, before);
-    for (size_t seen = 0; listing->left && (row = scan->next(scan)) && bytes_compare(row->path, before) < 0;
-         seen++) {
+    for (size_t seen = 0; (listing->left || listing->filter->raw) && (row = scan->next(scan)); seen++) {
         struct bytes path = row->path, ancestor = within_depth(path, listing->filter->max_depth);
+        bool is_another = !bytes_equal(path, buffer_bytes(&previous));
+        if (bytes_compare(path, before) >= 0 || (is_another && !listing->left)) break;
         /* Rows with one path stay in one turn, since the scan goes on by path alone. */
-        if (scan->give_way && seen >= ROWS_A_TURN && !bytes_equal(path, buffer_bytes(&previous))) {
+        if (scan->give_way && seen >= ROWS_A_TURN && is_another) {
             set_path(&resume, path);
             scan->give_way(scan);
             seek(listing, buffer_bytes(&resume), before);
@@ -83,7 +84,7 @@ static void list_range(struct listing *listing, struct bytes from, struct bytes 
             seek(listing, buffer_bytes(&resume), before);
         } else if (row_matches(row, listing->filter) && !is_left_behind(listing, row)) {
             row_visit_with(*row, NO_BYTES, listing->visit, listing->context);
-            listing->left--;
+            listing->left -= listing->left > 0;
         }
     }
     buffer_free(&previous);
@@ -146,9 +147,7 @@ int64_t scan_due(struct scan *scan, const struct overlay *const *overlays, size_
         if (!next) return NEVER_MS;
         if (next->wake_ms > until_ms || limit == 0) return next->wake_ms;
         row_visit_with(*next, NO_BYTES, visit, context);
-        cursor->wake_ms = next->wake_ms;
-        cursor->scope = next->scope;
-        set_path(&cursor->path, next->path);
+        wake_cursor_move(cursor, next);
         heads[first] = next_unchanged(&layers, first, next);
     }
 }

@@ -12,6 +12,8 @@
 #include "store/partitions.h"
 
 enum { STORE_FORMAT = 1 };
+/* What users call the store that has no name. */
+#define STORE_MAIN "main"
 
 /* Stored: only ever add to these. */
 enum status {
@@ -31,11 +33,19 @@ enum status {
     STATUS_TOTALS,  /* No instance: the roll-up of all roots. */
     STATUS_PAGE,    /* No instance: a part of a queue's backlog. */
     STATUS_FAULTS,  /* No instance: the faults that an ended one has left. */
+    STATUS_OUTBOX,  /* No instance: keeps a named store in step with the main one. */
 };
 const char *status_name(enum status status);
 static inline bool status_is_live(enum status status) { return status <= STATUS_ENDING; }
 
-enum row_change { ROW_REPLACE, ROW_APPEND, ROW_DELETE };
+/* Whether such a row of a tree goes to another store by ROW_CARRY, and not by its own instance's doing. */
+static inline bool status_is_carried(enum status status) {
+    return !status_is_live(status) &&
+           (status <= STATUS_FORWARD || status == STATUS_PAGE || status == STATUS_FAULTS);
+}
+
+/* The last is for a store with `names` alone: it takes the row as it is to `store`, and must be `astray`. */
+enum row_change { ROW_REPLACE, ROW_APPEND, ROW_DELETE, ROW_CARRY };
 
 struct row {
     /* The key. `scope` is the size of the path's prefix that chose its partition. */
@@ -43,6 +53,8 @@ struct row {
     uint32_t scope;
     uint32_t partition;
     enum row_change change; /* In a commit: what happens to the body. The columns are always replaced. */
+    uint8_t store;          /* 0 for the main one, or 1 + its place among the `names`. */
+    bool astray;            /* In a commit: so far it may have been in another of them. */
     uint64_t incarnation;
     uint32_t version; /* Of the process that the path names. */
     enum status status;
@@ -78,6 +90,7 @@ struct row_filter {
     struct bytes after;   /* Only paths beyond this one. */
     size_t limit;         /* 0 for none. */
     int64_t now_ms;       /* Rows that have expired by then are left out. */
+    bool raw; /* Also those that no message can reach; and the limit does not part rows with one path. */
 };
 /* All but `limit`. */
 bool row_matches(const struct row *row, const struct row_filter *filter);
@@ -105,7 +118,9 @@ typedef void (*count_visitor)(void *context, struct bytes process, uint32_t vers
 typedef void (*note_visitor)(void *context, struct bytes name, struct bytes value);
 
 struct store {
-    struct commons *commons; /* NULL unless nodes can share it. */
+    struct commons *commons;  /* NULL unless nodes can share it. */
+    const char *const *names; /* Of the further stores that it spans; see named/named.h. */
+    size_t name_count;
 
     /* The last commit's number and time, 0 in a new store, and its transit. */
     int (*recover)(struct store *, uint64_t *number, int64_t *time_ms, struct buffer *transit,
@@ -126,7 +141,7 @@ struct store {
      * bodies, and moves the cursor. `next_ms` is when the first row left over wakes, or NEVER_MS. */
     int (*due)(struct store *, struct wake_cursor *, int64_t until_ms, size_t limit, row_visitor, void *,
                int64_t *next_ms, struct error *);
-    /* Visits each version that has live rows. */
+    /* Visits each version that has live rows, perhaps in several parts. */
     int (*count)(struct store *, count_visitor, void *, struct error *);
 
     /* In one transaction, adds those of the versions that are new and makes each of them current. */
@@ -136,7 +151,8 @@ struct store {
     int (*source)(struct store *, struct bytes digest, struct buffer *out, struct error *);
 
     /* Notes are the node's own few small facts, such as tokens, by kind and name. The first is on disk when
-     * it returns, and deletes for an empty value; the second visits a kind, by name. */
+     * it returns, and deletes for an empty value; the second visits a kind, by name, or for NULL
+     * the kinds, as names. */
     int (*set_note)(struct store *, const char *kind, struct bytes name, struct bytes value, struct error *);
     int (*notes)(struct store *, const char *kind, note_visitor, void *, struct error *);
 

@@ -69,9 +69,11 @@ static int set_note(struct store *store, const char *kind, struct bytes name, st
 static int notes(struct store *store, const char *kind, note_visitor visit, void *context,
                  struct error *error) {
     struct pg_session *session = pg_use(pg_of(store), PG_FOR_MEMBERS);
-    struct pg_rows rows =
-        PG_ASK(session, "SELECT name, value FROM notes WHERE kind = $1 ORDER BY name", pg_text(kind));
-    while (pg_next(&rows)) {
+    if (kind)
+        PG_QUEUE(session, "SELECT name, value FROM notes WHERE kind = $1 ORDER BY name", pg_text(kind));
+    else
+        pg_queue(session, "SELECT DISTINCT kind, '' FROM notes ORDER BY kind", NULL);
+    for (struct pg_rows rows = pg_sync(session); pg_next(&rows);) {
         struct bytes name = pg_take_bytes(&rows);
         visit(context, name, pg_take_bytes(&rows));
     }

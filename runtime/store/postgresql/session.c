@@ -6,7 +6,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { PATIENCE_MS = 2500, MOST_PATIENCE_MS = 160000, LOOK_MS = 200, PAUSE_MS = 100 };
+enum {
+    PATIENCE_MS = 2500,
+    MOST_PATIENCE_MS = 160000,
+    LAST_PATIENCE_MS = 1000,
+    LOOK_MS = 200,
+    PAUSE_MS = 100
+};
 enum { MOST_VALUES = 16, NAME_BYTES = 32 };
 
 /* Plans are made once, often while the tables are empty, so they are kept from scanning any. A node that has
@@ -99,10 +105,11 @@ static void exchange(struct pg_session *session) {
     int unsent = PQflush(session->handle);
     if (unsent >= 0 && !PQisBusy(session->handle)) return; /* A flush may read too. */
     struct pollfd socket = {PQsocket(session->handle), unsent ? POLLIN | POLLOUT : POLLIN, 0};
-    int64_t until_us = g_get_monotonic_time() + session->patience_ms * G_TIME_SPAN_MILLISECOND;
+    int64_t since_us = g_get_monotonic_time();
     while (unsent >= 0 && poll(&socket, 1, LOOK_MS) <= 0) {
-        session->timed_out = g_get_monotonic_time() >= until_us;
-        if (!session->timed_out && !is_given_up(session)) continue;
+        int64_t silent_ms = (g_get_monotonic_time() - since_us) / G_TIME_SPAN_MILLISECOND;
+        session->timed_out = silent_ms >= session->patience_ms;
+        if (!session->timed_out && !(silent_ms >= LAST_PATIENCE_MS && is_given_up(session))) continue;
         pg_fail(session, PG_AWAY, "does not answer");
         return;
     }

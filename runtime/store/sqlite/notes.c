@@ -27,3 +27,8 @@ void notes_visit(struct database *database, struct bytes kind, note_visitor visi
             database_damaged(database, "a wrong checksum in a note on a %.*s", BYTES_ARGS(kind));
     }
 }
+
+void notes_visit_kinds(struct database *database, note_visitor visit, void *context) {
+    sqlite3_stmt *query = database_query(database, "SELECT DISTINCT kind FROM notes ORDER BY kind", NULL);
+    while (database_step(database, query)) visit(context, database_blob(query, 0), NO_BYTES);
+}

@@ -7,5 +7,6 @@
 
 void notes_set(struct database *database, struct bytes kind, struct bytes name, struct bytes value);
 void notes_visit(struct database *database, struct bytes kind, note_visitor visit, void *context);
+void notes_visit_kinds(struct database *database, note_visitor visit, void *context);
 
 #endif

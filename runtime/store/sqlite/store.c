@@ -124,7 +124,10 @@ static int sqlite_set_note(struct store *store, const char *kind, struct bytes n
 static int sqlite_notes(struct store *store, const char *kind, note_visitor visit, void *context,
                         struct error *error) {
     struct sqlite_store *self = enter(store);
-    notes_visit(&self->database, bytes_of(kind), visit, context);
+    if (kind)
+        notes_visit(&self->database, bytes_of(kind), visit, context);
+    else
+        notes_visit_kinds(&self->database, visit, context);
     return leave(self, error);
 }
 
