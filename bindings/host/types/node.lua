@@ -18,6 +18,7 @@
 ---@field workers? integer By default 1.
 ---@field data? string A folder for the store, which is otherwise in memory.
 ---@field store? string A `postgresql://` URL, to keep the store there instead.
+---@field stores? table<string, string> Further stores by name. Without `data` or `store` they are in memory.
 ---@field nodes? integer With `store`: a cluster of this many nodes, which share the clock. Operations go to the first.
 ---@field node? string Its name.
 ---@field anywhere? boolean Spawn every child with `place = "anywhere"`.

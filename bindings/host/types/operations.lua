@@ -56,6 +56,7 @@
 ---@field result? any
 ---@field error? stemma.Error
 ---@field durable boolean
+---@field store? string Where a durable one is kept: "main", or one of the `stores`.
 ---@field parent? string
 ---@field started number
 ---@field ended? number
@@ -390,6 +391,12 @@ function Client:whoami(path) end
 ---@return table
 ---@overload fun(self: stemma.Client, options: stemma.TokenOptions): { token: string, id: string }
 function Client:token(action, id, options) end
+
+---Binds a tree to another store, and waits until all of it is there.
+---@param path string Its root.
+---@param options { store: string, all?: boolean, key?: string }
+---@return { path: string, store: string }
+function Client:move(path, options) end
 
 ---Copies the live store.
 ---@param folder string A new folder on the server's machine.

@@ -28,6 +28,7 @@
 ---@field public private? boolean Only its own tree can address its descendants.
 ---@field keep? stemma.Duration|"forever" How long an ended instance's record stays; by default "7d".
 ---@field upgrade? "manual"|"auto" With "auto", an upgrade is tried at each deploy and each `renew`.
+---@field store? string The named store that a root's tree starts in.
 ---@field on_bug? "stall"|"fail" What a bug in `init` or `run` does.
 
 ---@class stemma.Outcome

@@ -1,0 +1,319 @@
+local files = require "spec.support.files"
+local postgresql = require "spec.support.postgresql"
+local program = require "spec.support.program"
+local server = require "spec.support.server"
+local shell = require "spec.support.shell"
+local socket = require "socket"
+local testing = require "stemma.testing"
+
+local SOURCE = [[
+  local stemma = require "stemma"
+  local shop, till, errand = stemma.process("shop"), stemma.process("till"), stemma.process("errand")
+  function shop:init() self.state.sum = 0 end
+  function shop.on:open(count)
+    for i = 1, count do
+      local place = i % 2 == 0 and "anywhere" or nil
+      self:spawn("till:" .. i, nil, { place = place })
+      self:spawn("errand:" .. i, i, { place = place })
+    end
+  end
+  function shop.on:sell(n)
+    self.state.sum = self.state.sum + 1
+    return self:call(self.path .. "/till:" .. n, "ring")
+  end
+  function shop.on:post(count)
+    for i = 1, count do self:send("/queue:letters", "letter", i) end
+  end
+  function till:init() self.state.rung = 0; self:every("1h", "ring") end
+  function till.on:ring() self.state.rung = self.state.rung + 1; return self.state.rung end
+  function errand:init(n) self.state.n = n end
+  function errand:run() return self.state.n end
+]]
+local VAULT = [[
+  local vault = require("stemma").process("vault", { store = "cold", on_demand = true })
+  function vault.on:put(n) self.state.sum = (self.state.sum or 0) + n; return self.state.sum end
+  function vault.on:open() self:spawn("till:1"); self:spawn("till:2", nil, { place = "anywhere" }) end
+]]
+
+local function raised(...)
+  local ok, err = pcall(...)
+  assert.is_false(ok)
+  return err
+end
+
+local function stores_of(node, root)
+  local counts = {}
+  for _, row in ipairs(node:list(root)) do
+    local store = node:inspect(row.path).store
+    counts[store] = (counts[store] or 0) + 1
+  end
+  return counts
+end
+
+local pg, databases = nil, 0
+local function new_database()
+  pg = pg or postgresql.start()
+  databases = databases + 1
+  pg:sql("postgres", "create database d" .. databases)
+  return pg:url("d" .. databases)
+end
+
+teardown(function() local _ <close> = pg end)
+
+local SETUPS = {
+  ["SQLite"] = function(folder)
+    return { data = folder .. "/main", stores = { cold = "sqlite:" .. folder .. "/cold", warm = "sqlite:" .. folder .. "/warm" } }
+  end,
+  ["SQLite with PostgreSQL, idle instances evicted"] = function(folder)
+    local stores = { cold = new_database(), warm = "sqlite:" .. folder .. "/warm" }
+    return { data = folder .. "/main", stores = stores, workers = 2, limits = { resident = 0 } }
+  end,
+  ["three nodes #threads"] = function()
+    return { store = new_database(), nodes = 3, stores = { cold = new_database(), warm = new_database() } }
+  end,
+}
+
+for name, setup in pairs(SETUPS) do
+  describe("named stores, on " .. name, function()
+    local folder, settings, node
+
+    before_each(function()
+      folder = files.scratch()
+      settings = setup(folder.path)
+      node = testing.new(settings)
+      node:deploy { ["shop.lua"] = SOURCE, ["vault.lua"] = VAULT }
+    end)
+
+    after_each(function()
+      local _ <close> = folder
+      node:close()
+    end)
+
+    it("bind a tree by its root's option, and move it with its timers, records and later children", function()
+      node:call("/vault:1", "open")
+      node:start("/shop")
+      node:call("/shop", "open", 6)
+      assert.are.same({ cold = 3 }, stores_of(node, "/vault:1"))
+      assert.are.same({ main = 13 }, stores_of(node, "/shop"))
+      for round, store in ipairs { "cold", "warm", "main", "cold" } do
+        assert.are.same({ path = "/shop", store = store }, node:move("/shop", { store = store }))
+        assert.are.equal(2 * round - 1, node:call("/shop", "sell", 2))
+        if round % 2 == 0 then node:restart() end
+        node:advance("1h")
+        assert.are.same({ [store] = 13 }, stores_of(node, "/shop"))
+        assert.are.equal(4, node:result("/shop/errand:4"))
+      end
+      assert.are.equal(4, node:inspect("/vault:1/till:2").state.rung)
+      assert.are.equal(8, node:versions("till")[1].live)
+      local paths = {}
+      for i, row in ipairs(node:list("/", { after = "/shop/till:4", limit = 4 })) do paths[i] = row.path end
+      assert.are.same({ "/shop/till:5", "/shop/till:6", "/vault:1", "/vault:1/till:1" }, paths)
+    end)
+
+    it("move a queue's backlog, in order, and let go of a store only once it is empty", function()
+      node:start("/shop")
+      node:call("/shop", "post", 2500)
+      node:move("/queue:letters", { store = "warm" })
+      node:send("/queue:letters", "letter", 2501)
+      node:close()
+      local warm = settings.stores.warm
+      settings.stores.warm = nil
+      assert.matches("the store 'warm' holds instances", raised(testing.new, settings).message)
+      settings.stores.warm = warm
+      node = testing.new(settings)
+      node:move("/queue:letters", { store = "main" })
+      node:send("/queue:letters", "letter", 2502)
+      node:close()
+      settings.stores.warm = nil
+      node = testing.new(settings)
+      local letters = node:peek("/queue:letters", { max = 9999 })
+      assert.are.equal(2502, #letters)
+      for i, letter in ipairs(letters) do assert.are.equal(i, letter.payload) end
+    end)
+  end)
+end
+
+describe("named stores", function()
+  it("refuse what is unknown or makes no sense, and say why", function()
+    local node <close> = testing.new { stores = { warm = "sqlite:unused" } }
+    local err = raised(node.deploy, node, { ["vault.lua"] = VAULT })
+    assert.are.equal("bad_script", err.code)
+    assert.matches("vault.lua: the process 'vault': there is no store .cold.*main, warm", err.message)
+    assert.matches("the option 'store' is the name", raised(node.deploy, node, { ["a.lua"] = VAULT:gsub('"cold"', "1") }).message)
+    node:deploy { ["shop.lua"] = SOURCE, ["b.lua"] = 'require("stemma").process("brief", { durable = false })' }
+    node:start("/shop")
+    node:start("/brief")
+    for _, case in ipairs {
+      { "/shop", "cold", "not_found", "no store .cold" },
+      { "/shop", "postgresql://u:secret@h/d", "not_found", "no store of that name" },
+      { "/shop/till:1", "warm", "bad_value", "give its root, /shop$" },
+      { "/shop:2", "warm", "not_found", "no instance" },
+      { "/brief", "warm", "refused", "memory only" },
+    } do
+      err = raised(node.move, node, case[1], { store = case[2] })
+      assert.are.equal(case[3], err.code)
+      assert.matches(case[4], err.message)
+    end
+    assert.matches("other than main", raised(testing.new, { stores = { main = "sqlite:x" } }).message)
+    assert.matches("sqlite:FOLDER", raised(testing.new, { stores = { cold = "x" } }).message)
+    local url = new_database()
+    assert.matches("give a postgresql:// URL", raised(testing.new, { store = url, stores = { cold = "sqlite:x" } }).message)
+    assert.matches("same database", raised(testing.new, { store = url, stores = { cold = url } }).message)
+  end)
+
+  it("replace a record that an earlier life of the tree has left in another store", function()
+    local node <close> = testing.new { stores = { cold = "sqlite:unused" } }
+    node:deploy { ["a.lua"] = [[
+      local stemma = require "stemma"
+      local top, leaf = stemma.process("top", { keep = 0 }), stemma.process("leaf", { keep = "forever" })
+      function top:init(n) self:spawn("leaf", n) end
+      function leaf:init(n) self.state.n = n end
+    ]] }
+    node:start("/top", 1)
+    node:move("/top", { store = "cold" })
+    node:terminate("/top")
+    node:start("/top", 2)
+    node:restart()
+    assert.are.same({ main = 2 }, stores_of(node, "/top"))
+    assert.are.same({ n = 2 }, node:inspect("/top/leaf").state)
+  end)
+
+  it("finish a commit that reached only the main store, and refuse a store that is further behind", function()
+    local folder <close> = files.scratch()
+    local settings = SETUPS.SQLite(folder.path)
+    local function put(copy)
+      local node <close> = testing.new(settings)
+      node:deploy { ["vault.lua"] = VAULT }
+      if copy then node:backup(folder.path .. "/" .. copy) end
+      local sum = node:call("/vault", "put", 1)
+      return sum
+    end
+    local function restore(copy)
+      shell.run { "sh", "-c", 'rm -r "$0/cold" && cp -r "$0/$1/stores/cold" "$0/cold"', folder.path, copy }
+    end
+    put("first")
+    put("second")
+    restore("second")
+    assert.are.equal(3, put())
+    restore("first")
+    assert.matches("the store 'cold' does not go with the main store", raised(put).message)
+    settings.data, settings.stores.cold = folder.path .. "/second", "sqlite:" .. folder.path .. "/second/stores/cold"
+    assert.are.equal(2, put())
+  end)
+
+  for name, is_cluster in pairs { ["one node"] = false, ["a cluster"] = true } do
+    it("lose and double nothing when " .. name .. " is killed in the middle of moves #slow", function()
+      local folder <close> = files.scratch()
+      local options = { source = SOURCE }
+      local cold = is_cluster and new_database() or "sqlite:" .. folder.path .. "/cold"
+      options.config = ("return { stores = { cold = %q }, store = %q }"):format(cold, is_cluster and new_database() or nil)
+      local shop <close> = server.start(options)
+      local _ <close> = is_cluster and server.start { config = options.config, "--node", "other" } or nil
+      shop:client():start("/shop")
+      shop:client():call("/shop", "open", 100)
+      local KILLS = 8
+      for round = 1, KILLS do
+        local store = round % 2 == 1 and "cold" or "main"
+        local mover <close>, seller <close> = shop:connect(), shop:connect()
+        mover:send("POST", "/v1/move", { path = "/shop", store = store })
+        local sale = { path = "/shop", name = "sell", payload = 2 }
+        seller:send("POST", "/v1/call", sale, { ["Idempotency-Key"] = "k" .. round })
+        socket.sleep(0.0005 * 2 ^ round / 2)
+        shop:restart()
+        assert.are.equal(round, shop:ask("POST", "/v1/call", sale, { ["Idempotency-Key"] = "k" .. round }))
+        local client <close> = shop:client()
+        client:move("/shop", { store = store })
+        assert.are.equal(201, #client:list("/shop"))
+        if round >= KILLS - 1 then assert.are.same({ [store] = 201 }, stores_of(client, "/shop")) end
+      end
+      assert.are.equal(KILLS, shop:client():inspect("/shop").state.sum)
+    end)
+  end
+end)
+
+describe("move --all", function()
+  local function fill(data)
+    local node <close> = testing.new { data = data, workers = 2 }
+    node:deploy { ["shop.lua"] = SOURCE }
+    node:deploy { ["shop.lua"] = SOURCE .. "-- Another version." }
+    node:rollback("shop", 1)
+    node:start("/shop")
+    node:call("/shop", "open", 4)
+    node:call("/shop", "post", 1500)
+    node:call("/shop", "sell", 2, { key = "once" })
+    return node:token("create", nil, { role = "read" }).token, node:versions()
+  end
+
+  local function check(url, token, versions)
+    local shop <close> = server.start { "--store", url }
+    local client <close> = shop:client()
+    assert.are.same(versions, client:versions())
+    assert.are.equal(9, #shop:client(token):list("/shop"))
+    assert.are.equal(1, client:call("/shop", "sell", 2, { key = "once" }))
+    assert.are.equal(2, client:call("/shop", "sell", 2))
+    assert.are.equal(1500, #client:peek("/queue:letters", { max = 9999 }))
+  end
+
+  it("takes instances, queues, versions, keys and tokens to PostgreSQL, and retires the folder", function()
+    local folder <close> = files.scratch()
+    local url = new_database()
+    local words = { "move", "--all", "--data", folder.path, "--store", url }
+    assert.matches("there is no store in", program.run(words).err)
+    local token, versions = fill(folder.path)
+    do
+      local _ <close> = testing.new { data = folder.path }
+      assert.matches("stop the server first", program.run(words).err)
+    end
+    assert.matches("moved all, with 6 live instances", program.run(words).out)
+    check(url, token, versions)
+    assert.matches("has been moved to PostgreSQL", raised(testing.new, { data = folder.path }).message)
+    assert.are.equal(0, program.run(words).status)
+    fill(folder.path .. "/other")
+    words[4] = folder.path .. "/other"
+    assert.matches("in use already", program.run(words).err)
+    testing.new { data = words[4] }:close()
+  end)
+
+  it("takes along the messages that were under way #slow", function()
+    local folder <close> = files.scratch()
+    local url = new_database()
+    do
+      local ring <close> = server.start { data = folder.path, "--workers", "4", source = [[
+        local hop = require("stemma").process("hop", { on_demand = true })
+        function hop.on:pass(n)
+          self.state.last = n
+          if n < 1e9 then self:send("/hop:" .. (n + 1) % 16, "pass", n + 1) end
+        end
+      ]] }
+      ring:client():send("/hop:0", "pass", 0)
+      server.eventually(function() return ring:client():inspect("/hop:0").state.last > 99 end)
+      ring.job:kill()
+    end
+    assert.are.equal(0, program.run { "move", "--all", "--data", folder.path, "--store", url }.status)
+    local ring <close> = server.start { "--store", url }
+    local last = ring:client():inspect("/hop:0").state.last
+    server.eventually(function() return ring:client():inspect("/hop:0").state.last > last + 99 end)
+  end)
+
+  it("leaves at most one of the two serving wherever it is killed, and then finishes #slow", function()
+    local folder <close> = files.scratch()
+    local url = new_database()
+    local token, versions = fill(folder.path)
+    local function serves(settings)
+      local ok, node = pcall(testing.new, settings)
+      return ok and (node:close() or true)
+    end
+    local kills = 0
+    for request = 12, math.huge, 5 do
+      local done = shell.run { "strace", "-o/dev/null", "-etrace=sendto", "-einject=sendto:signal=KILL:when=" .. request,
+        shell.STEMMA, "move", "--all", "--data", folder.path, "--store", url }
+      if done.status == 0 then break end
+      assert.are.equal(137, done.status, done.err)
+      kills = kills + 1
+      local has_begun = pg:sql("d" .. databases, "select count(*) from stemma.notes") ~= "0"
+      assert.is_false(has_begun and serves { data = folder.path } and serves { store = url })
+    end
+    assert.is_true(kills > 5)
+    check(url, token, versions)
+  end)
+end)
