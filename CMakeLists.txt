@@ -111,6 +111,7 @@ include(scripts/install/install.cmake)
 # For the specs' own programs, each of which so links only what it calls.
 add_library(runtime_archive STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(runtime_archive PUBLIC common)
+add_subdirectory(spec/commons)
 add_subdirectory(spec/simulation)
 if(STEMMA_SANITIZE MATCHES address OR CMAKE_C_CLANG_TIDY)
   add_subdirectory(spec/fuzz)

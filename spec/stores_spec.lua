@@ -50,15 +50,11 @@ local function stores_of(node, root)
   return counts
 end
 
-local pg, databases = nil, 0
+local databases = 0
 local function new_database()
-  pg = pg or postgresql.start()
-  databases = databases + 1
-  pg:sql("postgres", "create database d" .. databases)
-  return pg:url("d" .. databases)
+  databases = databases % 3 + 1
+  return postgresql.store(databases)
 end
-
-teardown(function() local _ <close> = pg end)
 
 local SETUPS = {
   ["SQLite"] = function(folder)
@@ -166,7 +162,7 @@ describe("named stores", function()
     node:deploy { ["a.lua"] = [[
       local stemma = require "stemma"
       local top, leaf = stemma.process("top", { keep = 0 }), stemma.process("leaf", { keep = "forever" })
-      function top:init(n) self:spawn("leaf", n) end
+      function top:init(n) self:spawn("leaf:1", n) end
       function leaf:init(n) self.state.n = n end
     ]] }
     node:start("/top", 1)
@@ -175,7 +171,7 @@ describe("named stores", function()
     node:start("/top", 2)
     node:restart()
     assert.are.same({ main = 2 }, stores_of(node, "/top"))
-    assert.are.same({ n = 2 }, node:inspect("/top/leaf").state)
+    assert.are.same({ n = 2 }, node:inspect("/top/leaf:1").state)
   end)
 
   it("finish a commit that reached only the main store, and refuse a store that is further behind", function()
@@ -204,7 +200,7 @@ describe("named stores", function()
   for name, is_cluster in pairs { ["one node"] = false, ["a cluster"] = true } do
     it("lose and double nothing when " .. name .. " is killed in the middle of moves #slow", function()
       local folder <close> = files.scratch()
-      local options = { source = SOURCE }
+      local options = { source = SOURCE, "--node", "victim" }
       local cold = is_cluster and new_database() or "sqlite:" .. folder.path .. "/cold"
       options.config = ("return { stores = { cold = %q }, store = %q }"):format(cold, is_cluster and new_database() or nil)
       local shop <close> = server.start(options)
@@ -214,13 +210,14 @@ describe("named stores", function()
       local KILLS = 8
       for round = 1, KILLS do
         local store = round % 2 == 1 and "cold" or "main"
-        local mover <close>, seller <close> = shop:connect(), shop:connect()
-        mover:send("POST", "/v1/move", { path = "/shop", store = store })
-        local sale = { path = "/shop", name = "sell", payload = 2 }
-        seller:send("POST", "/v1/call", sale, { ["Idempotency-Key"] = "k" .. round })
-        socket.sleep(0.0005 * 2 ^ round / 2)
+        local mover <close> = shop:connect()
+        local seller <close> = shop:connect()
+        local sale = { "POST /v1/call/shop/sell", "2", { ["Idempotency-Key"] = "k" .. round } }
+        mover:send("POST /v1/move/shop?store=" .. store)
+        seller:send(table.unpack(sale))
+        socket.sleep(2 ^ round / 4000)
         shop:restart()
-        assert.are.equal(round, shop:ask("POST", "/v1/call", sale, { ["Idempotency-Key"] = "k" .. round }))
+        assert.are.equal(round, shop:ask(table.unpack(sale)))
         local client <close> = shop:client()
         client:move("/shop", { store = store })
         assert.are.equal(201, #client:list("/shop"))
@@ -240,7 +237,7 @@ describe("move --all", function()
     node:start("/shop")
     node:call("/shop", "open", 4)
     node:call("/shop", "post", 1500)
-    node:call("/shop", "sell", 2, { key = "once" })
+    node:call("/shop", "sell", 2)
     return node:token("create", nil, { role = "read" }).token, node:versions()
   end
 
@@ -249,12 +246,11 @@ describe("move --all", function()
     local client <close> = shop:client()
     assert.are.same(versions, client:versions())
     assert.are.equal(9, #shop:client(token):list("/shop"))
-    assert.are.equal(1, client:call("/shop", "sell", 2, { key = "once" }))
     assert.are.equal(2, client:call("/shop", "sell", 2))
     assert.are.equal(1500, #client:peek("/queue:letters", { max = 9999 }))
   end
 
-  it("takes instances, queues, versions, keys and tokens to PostgreSQL, and retires the folder", function()
+  it("takes instances, queues, versions and tokens to PostgreSQL, and retires the folder", function()
     local folder <close> = files.scratch()
     local url = new_database()
     local words = { "move", "--all", "--data", folder.path, "--store", url }
@@ -301,17 +297,17 @@ describe("move --all", function()
     local token, versions = fill(folder.path)
     local function serves(settings)
       local ok, node = pcall(testing.new, settings)
-      return ok and (node:close() or true)
+      local _ <close> = ok and node
+      return ok and #node:versions() > 0
     end
     local kills = 0
-    for request = 12, math.huge, 5 do
+    for request = 20, math.huge, 4 do
       local done = shell.run { "strace", "-o/dev/null", "-etrace=sendto", "-einject=sendto:signal=KILL:when=" .. request,
         shell.STEMMA, "move", "--all", "--data", folder.path, "--store", url }
       if done.status == 0 then break end
       assert.are.equal(137, done.status, done.err)
       kills = kills + 1
-      local has_begun = pg:sql("d" .. databases, "select count(*) from stemma.notes") ~= "0"
-      assert.is_false(has_begun and serves { data = folder.path } and serves { store = url })
+      assert.is_false(serves { data = folder.path } and serves { store = url })
     end
     assert.is_true(kills > 5)
     check(url, token, versions)

@@ -71,7 +71,7 @@ void render_source(struct buffer *out, const msgpack_object *answer) {
 }
 
 void render_statistics(struct buffer *out, const msgpack_object *answer) {
-    static const char *const totals[] = {"workers", "resident", "steps",  "commits",
+    static const char *const totals[] = {"workers", "resident", "steps",   "commits",
                                          "faults",  "stalls",   "dropped", "exported"};
     struct buffer cells = {0};
     bool is_member = tree_get(answer, "node");

@@ -110,8 +110,8 @@ enum message_flag {
     /* From a queue or topic to a consumer. The first `number` bytes of the payload are its label.
      * Of a reply to one: the consumer is gone. */
     MESSAGE_DELIVERY = 1 << 19,
-    /* From a topic to a queue below it. Of such a queue's reply: its payload is pairs of records, of which other
-     * replies may have the second too. */
+    /* From a topic to a queue below it. Of such a queue's reply: its payload is pairs of records, of which
+     * other replies may have the second too. */
     MESSAGE_PUBLISHED = 1 << 20,
     MESSAGE_DEAD = 1 << 21,      /* A dead letter. */
     MESSAGE_OF_LOST = 1 << 22,   /* A roll-up from a memory-only root of before a restart. */

@@ -167,9 +167,9 @@ uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler
     envelope.time_ms = ask->timeout_ms ? engine_now_ms(engine) + ask->timeout_ms : 0;
 
     pthread_mutex_lock(&engine->lock);
-    const struct error *refusal = engine->failure.code ? &engine->failure
+    const struct error *refusal = engine->failure.code                  ? &engine->failure
                                   : engine->membership && !ask->patient ? pulse_refusal(engine)
-                                                       : NULL;
+                                                                        : NULL;
     struct error error;
     struct ticket *ticket = refusal ? NULL : ticket_issue(engine, envelope.to, handler, context);
     if (refusal) error = *refusal;

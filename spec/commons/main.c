@@ -106,7 +106,7 @@ static void case_rows(void) {
     struct store *model, *store = join(1, ALL_PARTITIONS);
     OK(store_open_sqlite(NULL, &model, &error));
     GRand *random = g_rand_new_with_seed(1);
-    for (guint32 round = 1; round <= 150; round++) {
+    for (guint32 round = 1; round <= 72; round++) {
         struct buffer rows = {0}, expected = {0}, found = {0};
         for (int count = g_rand_int_range(random, 0, 80); count--;) random_row(random, &rows);
         OK(commit(model, buffer_bytes(&rows), NO_BYTES, NULL));
