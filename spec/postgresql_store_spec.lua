@@ -38,6 +38,17 @@ describe("the PostgreSQL store", function()
     end)
   end
 
+  it("has the tables that the docs describe", function()
+    testing.new { store = url }:close()
+    local described = {}
+    local section = files.read("docs/store-format.md"):match("\n## PostgreSQL(.*)")
+    for name, columns in section:gmatch("\n| `(%l+)` | `(.-)`") do described[#described + 1] = name .. "|" .. columns end
+    table.sort(described)
+    assert.are.equal(table.concat(described, "\n"), pg:sql("one", [[
+      select table_name, string_agg(column_name, ', ' order by ordinal_position) from information_schema.columns
+      where table_schema = 'stemma' group by 1 order by 1]]))
+  end)
+
   it("is made once by nodes that start together", function()
     local folder <close> = files.scratch()
     local file = folder:write("app.lua", 'require("stemma").process("main").run = function() return 1 end')

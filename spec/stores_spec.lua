@@ -157,6 +157,16 @@ describe("named stores", function()
     assert.matches("same database", raised(testing.new, { store = url, stores = { cold = url } }).message)
   end)
 
+  it("take the config that the docs show", function()
+    local folder <close> = files.scratch()
+    local config = files.read("docs/stores.md"):match("```lua config\n(.-)```")
+    local shop <close> = server.start { source = SOURCE, config = config, under = { "env", "-C", folder.path } }
+    shop:client():start("/shop")
+    assert.are.equal("/shop is in the store orders\n", shop:run { "move", "/shop", "--store", "orders" }.out)
+    assert.matches("\nstore +orders\n", shop:run { "inspect", "/shop" }.out)
+    assert.is_truthy(files.read(folder.path .. "/orders/stemma.lock"))
+  end)
+
   it("replace a record that an earlier life of the tree has left in another store", function()
     local node <close> = testing.new { stores = { cold = "sqlite:unused" } }
     node:deploy { ["a.lua"] = [[
