@@ -52,7 +52,7 @@ describe("the PostgreSQL store", function()
   it("is made once by nodes that start together", function()
     local folder <close> = files.scratch()
     local file = folder:write("app.lua", 'require("stemma").process("main").run = function() return 1 end')
-    local script = 'for i in 1 2 3 4; do ("$0" run "$1" "/main:$i" --store "$2" || echo failed) & done; wait'
+    local script = 'for i in 1 2 3 4; do ("$0" run "$1" "/main:$i" --store "$2" || echo no) & done; wait'
     local done = shell.run { "sh", "-c", script, shell.STEMMA, file, url }
     assert.are.equal("1\n1\n1\n1\n", done.out, done.err)
   end)

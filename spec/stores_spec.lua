@@ -58,7 +58,8 @@ end
 
 local SETUPS = {
   ["SQLite"] = function(folder)
-    return { data = folder .. "/main", stores = { cold = "sqlite:" .. folder .. "/cold", warm = "sqlite:" .. folder .. "/warm" } }
+    local stores = { cold = "sqlite:" .. folder .. "/cold", warm = "sqlite:" .. folder .. "/warm" }
+    return { data = folder .. "/main", stores = stores }
   end,
   ["SQLite with PostgreSQL, idle instances evicted"] = function(folder)
     local stores = { cold = new_database(), warm = "sqlite:" .. folder .. "/warm" }
@@ -135,7 +136,8 @@ describe("named stores", function()
     local err = raised(node.deploy, node, { ["vault.lua"] = VAULT })
     assert.are.equal("bad_script", err.code)
     assert.matches("vault.lua: the process 'vault': there is no store .cold.*main, warm", err.message)
-    assert.matches("the option 'store' is the name", raised(node.deploy, node, { ["a.lua"] = VAULT:gsub('"cold"', "1") }).message)
+    err = raised(node.deploy, node, { ["a.lua"] = VAULT:gsub('"cold"', "1") })
+    assert.matches("the option 'store' is the name", err.message)
     node:deploy { ["shop.lua"] = SOURCE, ["b.lua"] = 'require("stemma").process("brief", { durable = false })' }
     node:start("/shop")
     node:start("/brief")
@@ -153,7 +155,8 @@ describe("named stores", function()
     assert.matches("other than main", raised(testing.new, { stores = { main = "sqlite:x" } }).message)
     assert.matches("sqlite:FOLDER", raised(testing.new, { stores = { cold = "x" } }).message)
     local url = new_database()
-    assert.matches("give a postgresql:// URL", raised(testing.new, { store = url, stores = { cold = "sqlite:x" } }).message)
+    err = raised(testing.new, { store = url, stores = { cold = "sqlite:x" } })
+    assert.matches("give a postgresql:// URL", err.message)
     assert.matches("same database", raised(testing.new, { store = url, stores = { cold = url } }).message)
   end)
 
@@ -212,7 +215,8 @@ describe("named stores", function()
       local folder <close> = files.scratch()
       local options = { source = SOURCE, "--node", "victim" }
       local cold = is_cluster and new_database() or "sqlite:" .. folder.path .. "/cold"
-      options.config = ("return { stores = { cold = %q }, store = %q }"):format(cold, is_cluster and new_database() or nil)
+      local main = is_cluster and new_database() or nil
+      options.config = ("return { stores = { cold = %q }, store = %q }"):format(cold, main)
       local shop <close> = server.start(options)
       local _ <close> = is_cluster and server.start { config = options.config, "--node", "other" } or nil
       shop:client():start("/shop")
@@ -312,7 +316,8 @@ describe("move --all", function()
     end
     local kills = 0
     for request = 20, math.huge, 4 do
-      local done = shell.run { "strace", "-o/dev/null", "-etrace=sendto", "-einject=sendto:signal=KILL:when=" .. request,
+      local kill = "-einject=sendto:signal=KILL:when=" .. request
+      local done = shell.run { "strace", "-o/dev/null", "-etrace=sendto", kill,
         shell.STEMMA, "move", "--all", "--data", folder.path, "--store", url }
       if done.status == 0 then break end
       assert.are.equal(137, done.status, done.err)
