@@ -178,6 +178,21 @@ modes.describe("a one-way message or hook that raises", function(deploy)
     assert.are.same({ "/main/nap:n napped" }, node:state("/main").taken)
   end)
 
+  it("is listed also when its instance was a child", function()
+    local node = deploy [[
+      local brief = stemma.process("brief")
+      function brief.on:stop() self:finish() end
+      function main:run()
+        local it = self:spawn("brief:it")
+        self:send(it, "unheard", 1)
+        self:call(it, "stop")
+      end
+    ]]
+    node:main()
+    local faults = node:faults()
+    assert.are.same({ 1, "/main/brief:it" }, { #faults, faults[1].path })
+  end)
+
   it("outlasts its instance's record, and later lives of its path", function()
     local node = deploy [[
       local brief = stemma.process("brief", { on_demand = true, keep = 0 })

@@ -48,7 +48,8 @@ static bool is_forwarded(struct scan *scan, struct bytes path, size_t scope) {
 /* A name that is spawned again in another place leaves records behind that no message can reach. */
 static bool is_left_behind(struct listing *listing, const struct row *row) {
     struct bytes parent = path_parent(row->path);
-    if (status_is_live(row->status) || parent.size == 0 || listing->filter->raw) return false;
+    if (status_is_live(row->status) || row->status == STATUS_FAULTS) return false;
+    if (parent.size == 0 || listing->filter->raw) return false;
     if (!bytes_equal(parent, buffer_bytes(&listing->parent))) {
         set_path(&listing->parent, parent);
         for (size_t size = listing->parent_scope = path_descend(parent, 0); size < parent.size;) {

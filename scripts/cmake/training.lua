@@ -50,6 +50,10 @@ function shopper:run(rounds)
       self:call(it, "restock", { amount = 0 })
     end
     self:call(it, "weigh", basket)
+    if round % 2 == 0 then
+      for _ = 1, 12 do self:send(it, "restock", { amount = 1 }) end
+      for _ = 1, 12 do self:call(it, "take", 1) end
+    end
     if round % 8 == 0 then pcall(self.call, self, it, "remember", { amount = round // 8 }) end
     if round % 64 == 0 then self:sleep(self:query(it, "taken")) end
   end
