@@ -104,6 +104,7 @@ static const struct setter {
     {"verify_replay", NULL},
     {"http", NULL},
     {"secrets", NULL},
+    {"bridges", NULL},
     {"databases", NULL},
     {"database_connections", NULL},
     {"listen", set_listen},

@@ -1,6 +1,7 @@
 #include "api/arguments.h"
 
 #include "base/check.h"
+#include "api/bridges.h"
 #include "api/grant.h"
 #include "api/key.h"
 #include "api/queues.h"
@@ -46,7 +47,9 @@ static int take_root(struct argument *argument, const struct arguments *argument
     rc = take_path(argument, buffer_bytes(&path), &node->settings.limits, error);
     buffer_free(&path);
     if (rc) return rc;
-    struct bytes parent = path_parent(argument->text);
+    struct bytes own = argument->text;
+    if (bridges_may_mount(node, own)) own = path_beyond_bridges(own);
+    struct bytes parent = path_parent(own);
     if (parent.size == 0 || (broker_is_topic(parent) && broker_is_queue(argument->text))) return 0;
     return error_set(error, STEMMA_BAD_VALUE, "%.*s is no root; only its parent can spawn it",
                      BYTES_ARGS(argument->text));
@@ -178,6 +181,8 @@ static int place_all(struct arguments *arguments, const struct operation *operat
 static int take_all(struct arguments *arguments, struct node *node, const struct operation *operation,
                     struct error *error) {
     size_t count = operation_parameter_count(operation);
+    bool is_batch =
+        operation->ask == ASK_EXCHANGE; /* It may be more than a message, and is checked by parts. */
     int rc = place_all(arguments, operation, count, error);
     for (size_t i = 0; i < count && !rc; i++) {
         const struct parameter *parameter = &operation->parameters[i];
@@ -186,7 +191,7 @@ static int take_all(struct arguments *arguments, struct node *node, const struct
         argument->number = parameter->fallback;
         if (!argument->given && parameter->place == PLACE_REQUIRED)
             rc = error_set(error, STEMMA_BAD_VALUE, "%s is missing", parameter->name);
-        else if (argument->given && take(argument, parameter, node, arguments, error))
+        else if (argument->given && !is_batch && take(argument, parameter, node, arguments, error))
             rc = error_prefix(error, "%s", parameter->name);
     }
     return rc;

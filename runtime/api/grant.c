@@ -50,39 +50,3 @@ int grant_whoami(struct node *node, const struct arguments *arguments, struct bu
     answer_put_text(out, "path", grant_is_narrow(grant) ? grant->prefix : BYTES("/"));
     return 0;
 }
-
-static bool is_among(struct bytes key, const char *const *names) {
-    while (*names && !bytes_equal(key, bytes_of(*names))) names++;
-    return *names != NULL;
-}
-
-/* The prefix spells out its own ancestors, so those are no secret. */
-static bool may_name(const struct grant *grant, struct bytes path) {
-    return path.size == 0 || path.data[0] != '/' || grant_covers(grant, path) ||
-           path_within(grant->prefix, path);
-}
-
-static void censor(const struct grant *grant, msgpack_object *value, bool holds_paths) {
-    static const char *const of_users[] = {"state", "payload", "result", "fields", "values", "headers", NULL};
-    static const char *const of_paths[] = {"path", "sender", "source", "held_by", "served_by", "cycle", NULL};
-    if (holds_paths && !may_name(grant, tree_text(value))) *value = tree_of_text(BYTES("(hidden)"));
-    msgpack_object_array items = answer_list(value);
-    for (uint32_t i = 0; i < items.size; i++) censor(grant, &items.ptr[i], holds_paths);
-    for (uint32_t i = 0; value->type == MSGPACK_OBJECT_MAP && i < value->via.map.size; i++) {
-        msgpack_object_kv *pair = &value->via.map.ptr[i];
-        struct bytes key = tree_text(&pair->key);
-        if (!is_among(key, of_users)) censor(grant, &pair->val, is_among(key, of_paths));
-    }
-}
-
-void grant_censor(const struct grant *grant, struct bytes answer, struct buffer *out) {
-    struct tree tree;
-    struct error unread;
-    if (tree_parse(&tree, answer, ANSWER_LEVELS, &unread)) {
-        pack_nil(out);
-        return;
-    }
-    censor(grant, &tree.root, false);
-    tree_pack(out, &tree.root);
-    tree_free(&tree);
-}

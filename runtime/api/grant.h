@@ -27,8 +27,5 @@ int grant_check_path(const struct grant *grant, struct bytes path, struct error 
 
 /* Whether `path` is within the prefix. */
 bool grant_covers(const struct grant *grant, struct bytes path);
-/* Appends one of our own answers, with "(hidden)" for each path that it names outside the prefix. Users'
- * values in it stay as they are. */
-void grant_censor(const struct grant *grant, struct bytes answer, struct buffer *out);
 
 #endif

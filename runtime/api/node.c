@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "broker/broker.h"
+#include "api/bridges.h"
 #include "api/metrics.h"
 #include "api/nodes.h"
 #include "api/tokens.h"
@@ -78,16 +78,18 @@ static int open_engine(struct node *node, struct error *error) {
     const char *folder = settings->data[0] ? settings->data : NULL;
     int rc = node->store ? 0 : open_store(node, folder, error);
     if (rc == 0 && !node->tokens) rc = tokens_open(node->store, &node->tokens, error);
+    if (rc == 0) rc = bridges_choose_processes(node, error);
     if (rc) return rc;
     node->failure.code = STEMMA_OK;
     node->effects = effects_open(&settings->effects, &settings->limits, &node->first->stand_in);
     node->terms.size = 0;
     nodes_write_terms(node, &node->terms);
+    node->effects->virtual_time = settings->virtual_time;
     struct engine_options options = {
         .outside = &node->effects->outside,
         .store = node->store,
         .behaviour = node->behaviour,
-        .built_ins = broker_processes,
+        .built_ins = node->built_ins,
         .limits = settings->limits,
         .workers = settings->workers,
         .virtual_time = settings->virtual_time,

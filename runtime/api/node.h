@@ -19,8 +19,9 @@ struct node {
     struct settings settings; /* After a crash, `now_ms` is the virtual clock. */
     const struct behaviour *behaviour;
     struct store *store;
-    struct engine *engine;     /* NULL after a crash. */
-    struct effects *effects;   /* It lasts as long as the engine. */
+    struct engine *engine;   /* NULL after a crash. */
+    struct effects *effects; /* It lasts as long as the engine. */
+    const struct built_in *built_ins[8];
     struct stand_in stand_in;  /* May be set between operations of a sole client. */
     struct logs logs, changes; /* The second are for `watch`. */
     struct chronicle all_logs, all_changes;

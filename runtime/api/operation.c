@@ -5,9 +5,11 @@
 
 #include "api/answer.h"
 #include "api/arguments.h"
+#include "api/bridges.h"
 #include "api/grant.h"
 #include "api/key.h"
 #include "api/queues.h"
+#include "base/mention.h"
 
 const struct operation *operation_find(struct bytes name) {
     for (size_t i = 0; i < operation_count; i++)
@@ -37,7 +39,7 @@ struct relay {
 
 static void relay_answer(void *context, bool ok, struct bytes value) {
     struct relay *relay = context;
-    if (ok && relay->censor) grant_censor(relay->censor, value, &relay->text);
+    if (ok && relay->censor) mention_censor(relay->censor->prefix, value, &relay->text);
     relay->handler(relay->context, ok, ok ? buffer_bytes(&relay->text) : value);
     buffer_free(&relay->text);
     free(relay);
@@ -98,8 +100,10 @@ uint64_t operation_begin(struct node *node, const struct operation *operation, c
         arguments_free(&arguments, operation);
         handler(context, ok, buffer_bytes(&answer));
     } else {
-        ticket = (operation->ask == ASK_BROKER ? queues_begin : begin_ask)(node, operation, &arguments,
-                                                                           handler, context);
+        ticket =
+            (operation->ask == ASK_BROKER     ? queues_begin
+             : operation->ask == ASK_EXCHANGE ? bridges_begin
+                                              : begin_ask)(node, operation, &arguments, handler, context);
         arguments_free(&arguments, operation);
     }
     buffer_free(&answer);

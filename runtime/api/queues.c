@@ -50,12 +50,8 @@ int queues_read_receipt(struct bytes text, unsigned max_segments, struct buffer 
 
 /* Or a narrow token could write to any queue. */
 static int check_dead_letter(const struct arguments *arguments, struct error *error) {
-    struct bytes target = tree_text(tree_get(arguments->payload.object, "dead_letter"));
-    if (!target.size || grant_covers(arguments->caller->grant, target) ||
-        bytes_equal(target, BYTES(BROKER_DEAD_LETTERS)))
-        return 0;
-    return error_set(error, STEMMA_REFUSED, "dead_letter: this token does not reach %s",
-                     quote_text(target).text);
+    const struct grant *grant = arguments->caller->grant;
+    return broker_check_dead_letter(arguments->payload.object, grant ? grant->prefix : NO_BYTES, error);
 }
 
 static int check_id(const struct argument *id, const char *name, struct error *error) {
@@ -159,7 +155,8 @@ static struct broker_request request_of(const struct operation *operation,
 uint64_t queues_begin(struct node *node, const struct operation *operation, struct arguments *arguments,
                       answer_handler handler, void *context) {
     struct broker_request request = request_of(operation, arguments);
-    if (node->store->commons && request.path.size && (broker_is_queue(request.path) || broker_is_topic(request.path)))
+    if (node->store->commons && request.path.size &&
+        (broker_is_queue(request.path) || broker_is_topic(request.path)))
         request.node = engine_run(node->engine);
     if (request.verb == BROKER_TAKE || request.verb == BROKER_PEEK || request.verb == BROKER_BEGIN) {
         struct relay *relay = memory_alloc(sizeof *relay);
@@ -176,7 +173,8 @@ uint64_t queues_begin(struct node *node, const struct operation *operation, stru
                       .name = request.name,
                       .payload = request.payload};
     /* Most are for ordinary instances, which would only have to store the rest. */
-    if (request.verb > BROKER_CALL || request.tx.size || request.headers.size || request.ttl_ms || request.node)
+    if (request.verb > BROKER_CALL || request.tx.size || request.headers.size || request.ttl_ms ||
+        request.node)
         broker_make_ask(&request, &room, &ask);
     ask.timeout_ms = arguments->timeout.number;
     if (arguments->has_key) key_attach(&ask, arguments, operation);

@@ -24,6 +24,7 @@ enum cause {
     CAUSE_CONDITION,
     CAUSE_UNSERVED,
     CAUSE_DATABASE_DOWN,
+    CAUSE_BRIDGE_DOWN,
     CAUSE_SUSPENDED,
     CAUSE_CYCLE,
     CAUSE_STALLED,
@@ -40,6 +41,7 @@ static const struct {
     [CAUSE_HTTP] = {"http", "waits for an HTTP call"},
     [CAUSE_DATABASE] = {"database", "is in a transaction"},
     [CAUSE_DATABASE_DOWN] = {"database", "waits for a database that is down or cannot be used"},
+    [CAUSE_BRIDGE_DOWN] = {"bridge", "is cut off, as the bridge is down"},
     [CAUSE_TIMED_CONDITION] = {"condition", "waits for a condition, or its timeout"},
     [CAUSE_UNKNOWN] = {"unknown", "waits for more than can be followed at once; ask why of it"},
     [CAUSE_HIDDEN] = {"hidden", "waits for an instance that this token may not see"},
@@ -196,6 +198,13 @@ static enum cause follow_queue(struct search *search, const msgpack_object *wait
     return CAUSE_BUSY;
 }
 
+static enum cause judge_bridge(const msgpack_object *holds) {
+    if (tree_get(holds, "trouble")) return CAUSE_BRIDGE_DOWN;
+    bool is_busy =
+        tree_integer(tree_get(holds, "waiting"), 0) || tree_integer(tree_get(holds, "requests"), 0);
+    return is_busy ? CAUSE_BUSY : CAUSE_IDLE;
+}
+
 /* Follows what is no task's wait: the children of one that is ending, and the receivers that hold it. */
 static void follow_whole(struct search *search, struct subject *subject) {
     if (!enter(search, (struct hop){subject, NULL})) return;
@@ -204,7 +213,9 @@ static void follow_whole(struct search *search, struct subject *subject) {
     if (!cause) {
         size_t followed = follow_paths(search, tree_get(waits, "children"));
         followed += follow_paths(search, tree_get(waits, "held_by"));
-        if (followed == 0 && tree_get(waits, "holds"))
+        if (tree_get(tree_get(waits, "holds"), "link"))
+            cause = judge_bridge(tree_get(waits, "holds"));
+        else if (followed == 0 && tree_get(waits, "holds"))
             cause = follow_queue(search, waits);
         else if (followed == 0 && subject->tasks.size == 0)
             cause = tree_integer(tree_get(waits, "mail"), 0) ? CAUSE_BUSY
@@ -273,6 +284,10 @@ static void pack_explanation(struct buffer *out, struct search *search, struct s
     if (search->cause == CAUSE_DATABASE_DOWN) {
         msgpack_object_array on = answer_list(tree_get(search->best[search->best_length - 1].task, "on"));
         buffer_printf(&message, ": %.*s", BYTES_ARGS(answer_text(on.ptr, "trouble")));
+    }
+    if (search->cause == CAUSE_BRIDGE_DOWN) {
+        const msgpack_object *waits = &search->best[search->best_length - 1].subject->waits.root;
+        buffer_printf(&message, ": %.*s", BYTES_ARGS(answer_text(tree_get(waits, "holds"), "trouble")));
     }
 
     pack_map(out, 5);

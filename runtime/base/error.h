@@ -29,6 +29,8 @@ enum error_code {
 
 /* The message of the one `refused` that is not about rights, and that HTTP so gives another status. */
 #define ERROR_KEY_REUSED "this idempotency key has been used for another request"
+/* Takes the name. */
+#define ERROR_NO_BRIDGE "there is no bridge '%.*s' among the `bridges` of the config"
 
 struct error {
     enum error_code code;

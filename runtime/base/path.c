@@ -183,3 +183,13 @@ unsigned path_depth(struct bytes path) {
     for (size_t i = 0; i < path.size; i++) depth += path.data[i] == '/';
     return depth;
 }
+
+struct bytes path_beyond_bridges(struct bytes path) {
+    for (;;) {
+        struct bytes root = {path.data, path_descend(path, 0)}, process = path_process(root);
+        bool is_bridge =
+            bytes_equal(process, BYTES(PATH_NEAR_BRIDGE)) || bytes_equal(process, BYTES(PATH_FAR_BRIDGE));
+        if (!is_bridge || root.size == path.size) return path;
+        path = after(path, root.size);
+    }
+}

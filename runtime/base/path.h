@@ -24,6 +24,12 @@ struct bytes path_id(struct bytes path);
 size_t path_descend(struct bytes path, size_t prefix_size);
 unsigned path_depth(struct bytes path);
 
+/* The processes at which another system's paths are mounted. */
+#define PATH_NEAR_BRIDGE "bridge"
+#define PATH_FAR_BRIDGE "_bridge"
+/* The path as the last of those systems spells it. */
+struct bytes path_beyond_bridges(struct bytes path);
+
 /* Whether `path` is `top` or below it. Everything is below the empty path. */
 static inline bool path_within(struct bytes path, struct bytes top) {
     return path.size >= top.size && (path.size == top.size || path.data[top.size] == '/') &&

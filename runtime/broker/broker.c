@@ -37,6 +37,15 @@ int broker_check_headers(struct bytes *headers, struct error *error) {
     return rc;
 }
 
+int broker_check_dead_letter(const msgpack_object *properties, struct bytes prefix, struct error *error) {
+    struct bytes target = tree_text(tree_get(properties, "dead_letter"));
+    if (!target.size || !prefix.size || path_within(target, prefix) ||
+        bytes_equal(target, BYTES(BROKER_DEAD_LETTERS)))
+        return 0;
+    return error_set(error, STEMMA_REFUSED, "dead_letter: this token does not reach %s",
+                     quote_text(target).text);
+}
+
 struct message *holding_find(struct instance *instance, enum holding kind, uint64_t about) {
     return item_find(instance, LIST_KEPT, holding_id(kind, about));
 }

@@ -4,6 +4,7 @@
 #define STEMMA_BROKER_BROKER_H
 
 #include "base/path.h"
+#include "base/tree.h"
 #include "core/built_in.h"
 
 /* Up to a NULL. */
@@ -20,5 +21,10 @@ static inline bool broker_is_topic(struct bytes path) {
 /* `bad_value` unless they are a map from text to text, numbers and booleans. An empty table becomes no
  * bytes. */
 int broker_check_headers(struct bytes *headers, struct error *error);
+/* `refused` if a queue's or topic's properties send its dead letters outside the prefix. */
+int broker_check_dead_letter(const msgpack_object *properties, struct bytes prefix, struct error *error);
+
+/* Puts a one-way message into the dead letters, as one for a queue that has gone. On a worker. */
+bool broker_rescue(struct core *core, const struct message *message, enum error_code code);
 
 #endif

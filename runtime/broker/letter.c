@@ -148,7 +148,7 @@ void letter_refuse(struct destination *at, struct message *message, const char *
     message_free(&at->core->places, message);
 }
 
-bool letter_rescue(struct core *core, const struct message *message, enum error_code code) {
+bool broker_rescue(struct core *core, const struct message *message, enum error_code code) {
     struct bytes path = place_path(message->to), last = BYTES(BROKER_DEAD_LETTERS);
     /* A topic owes nothing to a subscription that has ended. */
     if (message_has(message, MESSAGE_PUBLISHED) ||
@@ -156,7 +156,9 @@ bool letter_rescue(struct core *core, const struct message *message, enum error_
         return false;
     struct letter letter = letter_of(core, message);
     send_dead(core, NULL, &letter, last, letter.dead ? last : path,
-              code == STEMMA_REFUSED ? "refused" : "terminated");
+              code == STEMMA_REFUSED           ? "refused"
+              : code == STEMMA_UNKNOWN_OUTCOME ? "unknown_outcome"
+                                               : "terminated");
     return true;
 }
 

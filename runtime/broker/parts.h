@@ -151,7 +151,6 @@ void letter_deliver(struct destination *from, const struct letter *letter, uint3
 void letter_bury(struct destination *from, const struct letter *letter, enum reason reason);
 /* Turns down one that has not been taken in: `full` for whoever asks, and otherwise it is buried. */
 void letter_refuse(struct destination *at, struct message *message, const char *why);
-bool letter_rescue(struct core *core, const struct message *message, enum error_code code);
 /* Sends a dead letter back to its origin. False if it has none. */
 bool letter_revive(struct destination *from, const struct letter *letter);
 

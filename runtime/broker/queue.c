@@ -291,4 +291,4 @@ const struct built_in queue_process = {.name = "queue",
                                        .lose = destination_lose,
                                        .seal = seal,
                                        .show = show,
-                                       .rescue = letter_rescue};
+                                       .rescue = broker_rescue};

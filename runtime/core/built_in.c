@@ -44,6 +44,40 @@ bool built_in_adopts(struct core *core, struct bytes path) {
     return above && above->adopts && bytes_equal(path_process(path), bytes_of(above->adopts));
 }
 
+bool built_in_is_mounted(struct core *core, struct bytes path) {
+    const struct built_in *root = built_in_at(core, (struct bytes){path.data, path_descend(path, 0)});
+    return root && root->carry;
+}
+
+bool built_in_mount(struct core *core, struct place *place, struct message *message) {
+    if (message->item.kind == MESSAGE_PROBE) {
+        probe_answer(core, NULL, NULL, message);
+        return false;
+    }
+    /* The answer to an errand of one that has ended must not bring it back. */
+    if (place == message->to && message->to_incarnation && message->item.kind != MESSAGE_SPAWN) {
+        post_ended(core, NULL, message);
+        return false;
+    }
+    if (!built_in_at(core, place_path(place))->admits(core, place_path(place), message)) return false;
+    struct message *spawn = message_bare(MESSAGE_SPAWN);
+    spawn->to = place_hold(place);
+    spawn->scope = message->scope;
+    spawn_top(core, spawn);
+    return true;
+}
+
+void built_in_carry(struct core *core, struct instance *mount, struct message *message) {
+    if (message->item.kind == MESSAGE_PROBE) {
+        probe_answer(core, NULL, NULL, message);
+    } else if (mount->phase) {
+        deliver_later(core, mount, message); /* For the next at its path. */
+    } else {
+        core_ready(core, mount);
+        mount->version->built_in->carry(core, mount, message);
+    }
+}
+
 int built_in_check(const struct version *version, struct bytes path, struct bytes input, bool *memory_only,
                    struct error *error) {
     const struct built_in *built_in = version->built_in;
@@ -66,7 +100,7 @@ void built_in_start(struct core *core, struct instance *instance, struct message
 
 bool built_in_deliver(struct core *core, struct instance *instance, struct message *message) {
     enum message_kind kind = message->item.kind;
-    if (kind == MESSAGE_QUERY || kind == MESSAGE_CONVERSE) {
+    if (kind == MESSAGE_QUERY || kind == MESSAGE_CONVERSE || kind == MESSAGE_ENDED) {
         post_refusal(core, instance, message, kind == MESSAGE_QUERY ? STEMMA_NO_HANDLER : STEMMA_REFUSED,
                      "%.*s is built in, and has no queries or conversations; inspect it instead",
                      BYTES_ARGS(instance_path(instance)));

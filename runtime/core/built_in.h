@@ -28,8 +28,8 @@ struct built_in {
     void (*turn)(struct core *, struct instance *);
     /* Another node has gone (see core_run_is_live), or partitions have changed hands. May be NULL. */
     void (*bereave)(struct core *, struct instance *);
-    /* It was memory only, and is lost but for the items that it owed. Appends messages for its own path, which
-     * are routed once it has ended. May be NULL. */
+    /* It was memory only, and is lost but for the items that it owed. Appends messages for its own path,
+     * which are routed once it has ended. May be NULL. */
     void (*lose)(struct core *, struct instance *, struct link **sequel);
     /* Brings its items up to date for a commit. May be NULL. */
     void (*seal)(struct core *, struct instance *);
@@ -39,6 +39,11 @@ struct built_in {
     bool (*rescue)(struct core *, const struct message *, enum error_code);
     /* Takes a MESSAGE_BROKER for one of its paths that has no instance, and refuses it. May be NULL. */
     void (*refuse_absent)(struct core *, struct message *);
+
+    /* Only a mount has these. It is a root that takes every message for a path below it, and that the first
+     * message makes, unless `admits` gives false, having taken that. */
+    bool (*admits)(struct core *, struct bytes mount, struct message *);
+    void (*carry)(struct core *, struct instance *, struct message *);
 };
 
 /* What the options of a send, call or subscription begin with, as the record in its `extra`. */

@@ -54,6 +54,8 @@ struct core_counts {
     uint64_t steps, dropped, faults, stalls;
     uint64_t holds; /* Times that a sender was held or let go. */
     size_t resident, memory_only, ready;
+    size_t awaiting,
+        sending; /* Bridges that are owed something, and those that are handing over an outbox. */
 };
 
 /* Why an instance's roll-up is stale: for a change of its own, or of a child's. */

@@ -135,6 +135,15 @@ static void break_cycle(struct core *core, struct wait_node *first) {
     waitgraph_cut(victim);
 }
 
+/* The search ends at a bridge, so a wait for anything beyond one may be a wait for any sender there. */
+static bool is_waited_for(struct core *core, struct bytes path) {
+    if (item_index_find(&core->detective->index, node_id(NODE_ANYTHING, path, 0))) return true;
+    if (!built_in_is_mounted(core, path)) return false;
+    struct bytes mount = {path.data, path_descend(path, 0)};
+    EACH_NODE(node, core->detective->nodes) if (path_within(place_path(node->place), mount)) return true;
+    return false;
+}
+
 static void pardon(struct core *core) {
     struct detective *detective = core->detective;
     const struct message *receiver = (struct message *)detective->suspects;
@@ -142,7 +151,7 @@ static void pardon(struct core *core) {
     for (struct record record; record_read(&record, &finding);) {
         if (record_number(&record) != FINDING_HELD) continue;
         uint64_t hold = record_number(&record);
-        if (!item_index_find(&detective->index, node_id(NODE_ANYTHING, record_bytes(&record), 0))) continue;
+        if (!is_waited_for(core, record_bytes(&record))) continue;
         struct message *message = message_bare(MESSAGE_PARDON);
         message->ref = hold;
         post_to(core, NULL, receiver->from, receiver->from_incarnation, message);

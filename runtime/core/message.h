@@ -81,6 +81,8 @@ enum message_kind {
     MESSAGE_PARDON,  /* For the held sender `ref`. */
     MESSAGE_FETCHED, /* This and the next answer errands; see outside.h. */
     MESSAGE_TRANSACTED,
+    MESSAGE_EXCHANGE, /* A bridge's request: an errand on the near side, and an ask on the far one. */
+    MESSAGE_EXCHANGED,
     MESSAGE_HAIL,    /* For another node itself. */
     MESSAGE_CARRY,   /* For the partition of `to`. name: the store. payload: rows */
     MESSAGE_SUSPECT, /* This and the next go to the detective, not to a path. */
@@ -117,6 +119,9 @@ enum message_flag {
     MESSAGE_OF_LOST = 1 << 22,   /* A roll-up from a memory-only root of before a restart. */
     MESSAGE_ON_DEMAND = 1 << 23, /* Of a spawn. */
 };
+
+/* Of a send for a client, whose `from` is to be held all the same. */
+#define MESSAGE_HOLDABLE MESSAGE_AWAY
 
 struct message {
     struct item item;

@@ -18,7 +18,13 @@
  *
  * MESSAGE_TRANSACTION  number: a verb. extra: the attempt's key. name: a database.
  * MESSAGE_TRANSACTED   number: a finding. extra: the key.
- * MESSAGE_UNMARK       extra: a key, whose marker the database `name` no longer needs. */
+ * MESSAGE_UNMARK       extra: a key, whose marker the database `name` no longer needs.
+ *
+ * MESSAGE_EXCHANGE   name: a bridge. payload: its request. time: a pause before it. number: how long the far
+ *                    side may take. Without MESSAGE_ASKS the node does not wait for the answer, which is then
+ *                    interim. MESSAGE_WATCHES says that replies are due.
+ * MESSAGE_EXCHANGED  payload: the answer. extra: the far side's rights here. Without MESSAGE_OK the payload
+ * is why not, number a code, and MESSAGE_TRY_AGAIN says that nothing has arrived. */
 
 /* A try may have to wait for a place at its host. If it has MESSAGE_NEEDS_LEAVE, the core hears of that and
  * stores it as unsent, so it may then leave only after FETCH_GO, which follows the commit that takes that
@@ -46,6 +52,7 @@ enum { OUTSIDE_KEY_BYTES = 32 };
 
 static inline bool errand_is_answered(const struct envelope *errand) {
     return (errand->kind == MESSAGE_FETCH && errand->number == FETCH_SEND) ||
+           (errand->kind == MESSAGE_EXCHANGE && errand->flags & MESSAGE_ASKS) ||
            (errand->kind == MESSAGE_TRANSACTION && errand->number != SQL_ROLLBACK);
 }
 
@@ -59,6 +66,7 @@ struct outside {
     /* Answers one errand that waits for it, on the thread that runs the clock. */
     void (*attend)(struct outside *);
     bool (*has_database)(const struct outside *, struct bytes name);
+    bool (*has_bridge)(const struct outside *, struct bytes name);
     /* Appends the MESSAGE_UNMARK errands that it has not finished. */
     void (*owed)(struct outside *, struct buffer *envelopes);
     /* The node with this run has left the cluster, or been buried. May be NULL. */

@@ -238,6 +238,12 @@ bool peer_is_kin(struct bytes own, struct bytes other);
 const struct built_in *built_in_at(struct core *core, struct bytes path);
 /* Whether anyone may spawn the child at this path. */
 bool built_in_adopts(struct core *core, struct bytes path);
+/* Whether its root is a mount. */
+bool built_in_is_mounted(struct core *core, struct bytes path);
+/* For a mount's place with nothing at it. False if it has taken the message. */
+bool built_in_mount(struct core *core, struct place *place, struct message *message);
+/* For a message that is addressed below a mount. */
+void built_in_carry(struct core *core, struct instance *mount, struct message *message);
 int built_in_check(const struct version *version, struct bytes path, struct bytes input, bool *memory_only,
                    struct error *error);
 void built_in_start(struct core *core, struct instance *instance, struct message *spawn);

@@ -6,8 +6,12 @@ static uint64_t hold_id(enum list list, const struct place *place, uint64_t inca
     return item_name(list, place->hash, incarnation);
 }
 
+static struct place *holdable_sender(const struct message *message) {
+    return message_has(message, MESSAGE_HOLDABLE) ? message->from : message_sender(message);
+}
+
 void pressure_hold(struct core *core, struct instance *receiver, const struct message *message) {
-    struct place *sender = message_sender(message);
+    struct place *sender = holdable_sender(message);
     if (!sender || sender == receiver->place) return;
     uint64_t id = hold_id(LIST_HOLDING, sender, message->from_incarnation);
     struct message *holding = item_find(receiver, LIST_HOLDING, id);
@@ -33,7 +37,7 @@ static void let_go(struct core *core, struct instance *receiver, const struct me
 }
 
 void pressure_pass(struct core *core, struct instance *receiver, const struct message *message) {
-    const struct place *sender = message_sender(message);
+    const struct place *sender = holdable_sender(message);
     struct message *holding =
         sender ? item_find(receiver, LIST_HOLDING, hold_id(LIST_HOLDING, sender, message->from_incarnation))
                : NULL;

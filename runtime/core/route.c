@@ -31,6 +31,13 @@ static struct instance *begin_load(struct core *core, struct place *place, size_
     return instance;
 }
 
+/* Where no bridge was ever configured, the name is free for a process of the user's. */
+static bool names_unknown_bridge(struct core *core, struct bytes path) {
+    struct bytes process = path_process((struct bytes){path.data, path_descend(path, 0)});
+    return bytes_equal(process, BYTES(PATH_NEAR_BRIDGE)) &&
+           !catalog_version(core->options.catalog, process, 0);
+}
+
 /* `above` is the nearest instance on the way, if there is one. */
 static void turn_away(struct core *core, const struct instance *above, struct message *message, bool ended) {
     struct bytes path = place_path(message->to);
@@ -43,6 +50,9 @@ static void turn_away(struct core *core, const struct instance *above, struct me
         post_ended(core, NULL, message);
     } else if (built_in && built_in->refuse_absent) {
         built_in->refuse_absent(core, message);
+    } else if (names_unknown_bridge(core, path)) {
+        struct bytes name = path_id((struct bytes){path.data, path_descend(path, 0)});
+        post_refusal(core, NULL, message, STEMMA_NOT_FOUND, ERROR_NO_BRIDGE, BYTES_ARGS(name));
     } else {
         post_refusal(core, NULL, message, STEMMA_NOT_FOUND, "there is no instance at %.*s", BYTES_ARGS(path));
     }
@@ -53,6 +63,8 @@ static bool pass_gap(struct core *core, struct instance *parent, struct place *p
                      struct message *message) {
     bool last = place == message->to, is_root = !parent && path_parent(place_path(place)).size == 0;
     enum message_kind kind = message->item.kind;
+    if (is_root && UNLIKELY(built_in_is_mounted(core, place_path(place))))
+        return built_in_mount(core, place, message);
     if (kind == MESSAGE_SPAWN && last) {
         spawn_top(core, message);
         return false;
@@ -116,7 +128,12 @@ static struct instance *descend(struct core *core, struct instance *parent, stru
         post_onward(core, message);
         return NULL;
     }
-    if (place != message->to) return instance;
+    if (place != message->to) {
+        if (!instance_has(instance, INSTANCE_BUILT_IN) || !instance->version->built_in->carry)
+            return instance;
+        built_in_carry(core, instance, message);
+        return NULL;
+    }
     (instance->presence == PRESENCE_KEY      ? key_deliver
      : instance->presence == PRESENCE_TOTALS ? flow_deliver_to_totals
                                              : deliver)(core, instance, message);

@@ -184,8 +184,9 @@ static int spell_path(struct step *step, struct bytes what, bool fresh, uint64_t
     struct core *core = step->core;
     struct buffer *text = &core->scratch;
     bool is_root = what.size && what.data[0] == '/';
-    if (what.size && memchr(what.data + is_root, '/', what.size - is_root) &&
-        !(is_root && built_in_adopts(core, what)))
+    struct bytes own = is_root ? path_beyond_bridges(what) : what;
+    if (own.size && memchr(own.data + is_root, '/', own.size - is_root) &&
+        !(is_root && built_in_adopts(core, own)))
         return error_set(
             error, STEMMA_BAD_VALUE,
             "spawn takes \"process\", \"process:id\" or a root's path: only its parent can spawn a child");
@@ -203,7 +204,7 @@ static int spell_path(struct step *step, struct bytes what, bool fresh, uint64_t
     return path_parse(buffer_bytes(text), core->options.limits.path_segments, &core->address, error);
 }
 
-static void add_spawn(struct step *step, const struct spawn *spawn, const struct version *version,
+static void add_spawn(struct step *step, const struct spawn *spawn, uint64_t version,
                       const struct promise *promise, struct place *place, bool is_root, bool memory_only) {
     struct bytes options = NO_BYTES;
     if (spawn->attempts || spawn->anywhere)
@@ -212,7 +213,7 @@ static void add_spawn(struct step *step, const struct spawn *spawn, const struct
     struct message *message = message_new(MESSAGE_SPAWN, NO_BYTES, spawn->input, options);
     message->to = place;
     message->to_incarnation = promise->to.incarnation;
-    message->number = version->number;
+    message->number = version;
     message->item.flags =
         (memory_only ? MESSAGE_MEMORY_ONLY : 0) | (is_root ? MESSAGE_ASKS | MESSAGE_WATCHES : 0);
     add_effect(step, LIST_MAIL, &message->item);
@@ -234,13 +235,17 @@ int step_spawn(struct step *step, const struct spawn *spawn, struct promise *pro
         uint64_t id = fresh_id(step);
         if (spell_path(step, spawn->what, fresh, id, error)) return (int)error->code;
         struct bytes path = buffer_bytes(&core->address), process = path_process(path);
-        struct version *version = catalog_version(core->options.catalog, process, spawn->version);
+        /* Beyond a bridge it is the other side that knows its processes. */
+        bool is_beyond = is_root && path_beyond_bridges(path).size < path.size;
+        struct version *version =
+            is_beyond ? NULL : catalog_version(core->options.catalog, process, spawn->version);
+        bool is_known = is_beyond ? built_in_is_mounted(core, path) : version != NULL;
         bool memory_only = spawn->memory_only;
         if (version && UNLIKELY(version->built_in) &&
             built_in_check(version, path, spawn->input, &memory_only, error))
             return (int)error->code;
         struct place *place = place_get(&core->places, path);
-        enum error_code verdict = observe(step, !version                   ? STEMMA_NOT_FOUND
+        enum error_code verdict = observe(step, !is_known                  ? STEMMA_NOT_FOUND
                                                 : !is_root && place->child ? STEMMA_EXISTS
                                                                            : STEMMA_OK);
         if (verdict == STEMMA_OK) {
@@ -250,11 +255,15 @@ int step_spawn(struct step *step, const struct spawn *spawn, struct promise *pro
                  hash_mix(spawn->attempts, (uint64_t)spawn->backoff_ms));
         }
         if (verdict == STEMMA_OK && !step->replaying) {
-            add_spawn(step, spawn, version, promise, place, is_root, memory_only);
+            add_spawn(step, spawn, version ? version->number : spawn->version, promise, place, is_root,
+                      memory_only);
             return 0;
         }
         place_release(&core->places, place);
         if (verdict == STEMMA_OK) return 0;
+        if (verdict == STEMMA_NOT_FOUND && is_beyond)
+            return error_set(error, verdict, ERROR_NO_BRIDGE,
+                             BYTES_ARGS(path_id((struct bytes){path.data, path_descend(path, 0)})));
         if (verdict == STEMMA_NOT_FOUND) return catalog_missing(process, spawn->version, error);
         if (!fresh) return error_set(error, STEMMA_EXISTS, "%.*s exists", BYTES_ARGS(path));
     }

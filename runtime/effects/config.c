@@ -1,5 +1,6 @@
 #include "effects/config.h"
 
+#include <glib.h>
 #include <stdio.h>
 
 int config_add(struct effects_config *config, enum config_kind kind, struct bytes name, struct bytes value,
@@ -9,7 +10,7 @@ int config_add(struct effects_config *config, enum config_kind kind, struct byte
         return error_set(error, STEMMA_BAD_VALUE, "it has a zero byte");
     if (size > sizeof config->entries - config->size)
         return error_set(error, STEMMA_BAD_VALUE,
-                         "secrets, databases and allowed hosts are past %zu KiB in all",
+                         "secrets, databases, bridges and allowed hosts are past %zu KiB in all",
                          sizeof config->entries >> 10);
     snprintf(config->entries + config->size, size, "%c%.*s%c%.*s", kind, BYTES_ARGS(name), 0,
              BYTES_ARGS(value));
@@ -30,5 +31,16 @@ const char *config_find(const struct effects_config *config, enum config_kind ki
     const char *value = NULL;
     for (struct config_entry entry = {0}; config_next(config, kind, &entry);)
         if (bytes_equal(bytes_of(entry.name), name)) value = entry.value;
+    return value;
+}
+
+const char *config_secret(const struct effects_config *config, struct bytes name, struct error *error) {
+    char *variable = g_strdup_printf("STEMMA_SECRET_%.*s", BYTES_ARGS(name));
+    const char *value = getenv(variable);
+    if (!value || !*value) value = config_find(config, CONFIG_SECRET, name);
+    if (!value)
+        error_set(error, STEMMA_NOT_FOUND, "there is no secret %.*s: set %s, or secrets in the config",
+                  BYTES_ARGS(name), variable);
+    g_free(variable);
     return value;
 }

@@ -5,7 +5,19 @@
 
 #include "base/error.h"
 
-enum config_kind { CONFIG_ALLOW, CONFIG_AUTHORITIES, CONFIG_SECRET, CONFIG_DATABASE, CONFIG_STORE };
+enum config_kind {
+    CONFIG_ALLOW,
+    CONFIG_AUTHORITIES,
+    CONFIG_SECRET,
+    CONFIG_DATABASE,
+    CONFIG_STORE,
+    CONFIG_BRIDGE_URL,
+    CONFIG_BRIDGE_TOKEN,
+    CONFIG_BRIDGE_SECRET,
+    CONFIG_BRIDGE_CA,
+    CONFIG_BRIDGE_ROLE,
+    CONFIG_BRIDGE_PATH
+};
 
 struct effects_config {
     size_t response_bytes;
@@ -26,5 +38,7 @@ int config_add(struct effects_config *config, enum config_kind kind, struct byte
 bool config_next(const struct effects_config *config, enum config_kind kind, struct config_entry *entry);
 /* The last value under this name, or NULL. */
 const char *config_find(const struct effects_config *config, enum config_kind kind, struct bytes name);
+/* From the environment, or else from here. NULL, with `not_found`, if it is in neither. */
+const char *config_secret(const struct effects_config *config, struct bytes name, struct error *error);
 
 #endif

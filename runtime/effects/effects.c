@@ -1,5 +1,6 @@
 #include "effects/effects.h"
 
+#include "effects/bridge/ferry.h"
 #include "effects/http/fetcher.h"
 #include "effects/sql/pool.h"
 
@@ -39,12 +40,20 @@ static struct effects *effects_of(const struct outside *outside) {
 
 static bool take(struct outside *outside, const struct envelope *errand) {
     if (errand->kind == MESSAGE_FETCH) return fetcher_take(effects_of(outside)->fetcher, errand_copy(errand));
-    pool_take(effects_of(outside)->pool, errand_copy(errand));
+    if (errand->kind == MESSAGE_EXCHANGE) {
+        ferry_take(effects_of(outside)->ferry, errand_copy(errand));
+    } else {
+        pool_take(effects_of(outside)->pool, errand_copy(errand));
+    }
     return true;
 }
 
 static bool has_database(const struct outside *outside, struct bytes name) {
     return config_find(effects_of(outside)->config, CONFIG_DATABASE, name);
+}
+
+static bool has_bridge(const struct outside *outside, struct bytes name) {
+    return config_find(effects_of(outside)->config, CONFIG_BRIDGE_URL, name);
 }
 
 static void owed(struct outside *outside, struct buffer *envelopes) {
@@ -60,6 +69,7 @@ static void attend(struct outside *outside) { fetcher_attend(effects_of(outside)
 static void stop(struct outside *outside, bool tidy) {
     pool_close(effects_of(outside)->pool, tidy);
     fetcher_close(effects_of(outside)->fetcher);
+    ferry_close(effects_of(outside)->ferry);
 }
 
 struct effects *effects_open(const struct effects_config *config, const struct limits *limits,
@@ -69,6 +79,7 @@ struct effects *effects_open(const struct effects_config *config, const struct l
                                             .set_off = set_off,
                                             .attend = attend,
                                             .has_database = has_database,
+                                            .has_bridge = has_bridge,
                                             .owed = owed,
                                             .bereave = bereave,
                                             .stop = stop},
@@ -77,6 +88,7 @@ struct effects *effects_open(const struct effects_config *config, const struct l
                                 .stand_in = stand_in};
     effects->fetcher = fetcher_open(effects);
     effects->pool = pool_open(effects);
+    effects->ferry = ferry_open(effects);
     return effects;
 }
 

@@ -19,6 +19,8 @@ struct effects {
     const struct stand_in *stand_in;
     struct fetcher *fetcher;
     struct pool *pool;
+    struct ferry *ferry;
+    bool virtual_time; /* To be set with `engine`. */
 };
 
 struct effects *effects_open(const struct effects_config *config, const struct limits *limits,

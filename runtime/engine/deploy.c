@@ -114,6 +114,9 @@ static void consider(void *context, const struct definition *definition) {
     XXH128_canonicalFromHash(&hash, XXH3_128bits(definition->source.data, definition->source.size));
     struct bytes digest = {(const char *)hash.digest, sizeof hash.digest};
     const struct version *current = catalog_version(&deploy->engine->catalog, definition->process, 0);
+    if (current && current->built_in)
+        error_set(&deploy->refusal, STEMMA_BAD_SCRIPT, "the process '%s' is built in; choose another name",
+                  current->built_in->name);
     bool changed = !current || !bytes_equal(digest_of(current), digest);
     uint32_t number = !current ? 1 : changed ? current->process->newest->number + 1 : current->number;
     if (definition->store.size && !deploy->refusal.code &&

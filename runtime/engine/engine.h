@@ -106,6 +106,7 @@ enum ask_kind {
     ASK_MOVE,   /* Binds a live tree to the store `name`. Answers nil once its root has heard. */
     ASK_CARRY, /* Takes the rows in the payload there, which are of the partition that the whole path chooses.
                 */
+    ASK_EXCHANGE, /* See bridge/bridge.h. */
 };
 
 struct ask {

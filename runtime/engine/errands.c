@@ -39,13 +39,14 @@ void errands_attend(struct engine *engine) {
     pthread_mutex_lock(&engine->lock);
 }
 
-static bool is_drained(const struct engine *engine) {
-    EACH_WORKER(worker, engine) if (worker->inbox.size) return false;
+bool errands_are_drained(const struct engine *engine) {
+    EACH_WORKER(worker, engine) if (worker->inbox.size || worker->counts.sending) return false;
     return engine->errands == 0;
 }
 
 void errands_drain(struct engine *engine) {
-    for (int waited_ms = 0; waited_ms < DRAIN_MS && !is_drained(engine); waited_ms += DRAIN_LOOK_MS) {
+    for (int waited_ms = 0; waited_ms < DRAIN_MS && !errands_are_drained(engine);
+         waited_ms += DRAIN_LOOK_MS) {
         pthread_mutex_unlock(&engine->lock);
         g_usleep(DRAIN_LOOK_MS * 1000UL);
         pthread_mutex_lock(&engine->lock);

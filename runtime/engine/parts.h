@@ -200,6 +200,7 @@ void errands_add_owed(struct engine *engine, struct buffer *transit);
 /* Both let go of the lock meanwhile. The second gives those in flight a moment to be answered. */
 void errands_attend(struct engine *engine);
 void errands_drain(struct engine *engine);
+bool errands_are_drained(const struct engine *engine);
 
 /* settle.c: tells engine_wait when nothing is under way. */
 void settle_notify(struct engine *engine);

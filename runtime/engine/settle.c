@@ -111,6 +111,12 @@ static int64_t next_resident_ms(const struct fleet *fleet) {
     return next_ms;
 }
 
+/* Whether a bridge is owed something by its other side. */
+static bool awaits_bridge(const struct fleet *fleet) {
+    EACH_ENGINE(engine, fleet) EACH_WORKER(worker, engine) if (worker->counts.awaiting) return true;
+    return false;
+}
+
 /* When all is quiet. False if there is nothing left to wait for. */
 static bool go_on(const struct fleet *fleet, int64_t until_ms) {
     struct engine *first = fleet->engines[0];
@@ -124,7 +130,7 @@ static bool go_on(const struct fleet *fleet, int64_t until_ms) {
     /* The nodes of other processes may have anything in store. */
     bool has_company = first->membership && first->membership->roll.count > fleet->count;
     bool has_timer = next_ms != NEVER_MS && next_ms <= until_ms,
-         has_time = until_ms == NEVER_MS ? has_company : now_ms < until_ms;
+         has_time = until_ms == NEVER_MS ? has_company || awaits_bridge(fleet) : now_ms < until_ms;
     if (!has_timer && !has_time) {
         bool any = false;
         EACH_ENGINE(engine, fleet) any |= force_commit(engine);

@@ -126,7 +126,7 @@ static struct envelope envelope_of(const struct ask *ask) {
         [ASK_REDELIVER] = MESSAGE_REDELIVER, [ASK_RECALL] = MESSAGE_KEYED,
         [ASK_REMEMBER] = MESSAGE_REMEMBER,   [ASK_SUMMARY] = MESSAGE_SUMMARY,
         [ASK_BROKER] = MESSAGE_BROKER,       [ASK_MOVE] = MESSAGE_MOVE,
-        [ASK_CARRY] = MESSAGE_CARRY,
+        [ASK_CARRY] = MESSAGE_CARRY,         [ASK_EXCHANGE] = MESSAGE_EXCHANGE,
     };
     bool watches = ask->kind == ASK_RESULT || (ask->kind == ASK_START && ask->wait);
     return (struct envelope){.kind = kinds[ask->kind],

@@ -69,9 +69,10 @@ end
 
 ---@param port integer On loopback.
 ---@param token string
+---@param host? string Another address of loopback.
 ---@return spec.Connection
-function http.connect(port, token)
-  local connected = assert(socket.connect("127.0.0.1", port))
+function http.connect(port, token, host)
+  local connected = assert(socket.connect(host or "127.0.0.1", port))
   connected:settimeout(30)
   connected:setoption("tcp-nodelay", true)
   return setmetatable({ socket = connected, token = token }, Connection)

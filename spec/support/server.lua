@@ -27,6 +27,7 @@ end
 ---@field config? string The text of a config file.
 ---@field data? string Instead of a new folder.
 ---@field token? string|false False has it make its own.
+---@field listen? string Instead of a new port at each start.
 ---@field under? string[] A command to run it under.
 ---@field [integer] string Further options.
 
@@ -69,7 +70,7 @@ function Server:start()
   local words = { "sh", "-c", 'exec env "$@" 2>>"$0"', folder:write("log", ""), "STEMMA_TOKEN=" .. given }
   for _, list in ipairs {
     options.under or {},
-    { shell.STEMMA, "serve", "--data", self.data, "--listen", "127.0.0.1:0", options.path },
+    { shell.STEMMA, "serve", "--data", self.data, "--listen", options.listen or "127.0.0.1:0", options.path },
     options.config and { "--config", folder:write("config.lua", options.config) } or {},
     options,
   } do
@@ -113,7 +114,9 @@ end
 
 ---@param token? string
 ---@return spec.Connection
-function Server:connect(token) return http.connect(self.port, token or self.token) end
+function Server:connect(token)
+  return http.connect(self.port, token or self.token, self.url:match("//(127%.[%d.]+)"))
+end
 
 ---One request, on a connection of its own; see spec.support.http.
 ---@return spec.Response

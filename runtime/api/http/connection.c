@@ -111,6 +111,9 @@ static void withdraw_gone(struct server *server, bool all) {
         struct request *request = &connection_at(link)->request;
         /* Some clients close their half at once, and still read the answer. */
         bool gone = socket->revents && uv_now(server->loop) - request->began_ms >= 1000;
+        /* A bridge's poll would hold every stop up for as long as that may take. */
+        const struct operation *operation = request->page ? NULL : connection_at(link)->route.operation;
+        gone |= server->stop_ms && operation && operation->ask == ASK_EXCHANGE;
         if (!(gone || all) || request->pooled || request->withdrawn || !request->ticket) continue;
         request->withdrawn = true;
         engine_withdraw(server->node->engine, request->ticket);

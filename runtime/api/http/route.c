@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 
 #include "api/answer.h"
+#include "api/bridges.h"
 #include "base/json.h"
 #include "base/quote.h"
 
@@ -48,6 +49,8 @@ int route_begin(struct route *route, struct bytes target, struct error *error) {
     struct bytes name = take_segment(&target);
     if (target.size && target.data[target.size - 1] == '/') target.size--;
     *route = (struct route){.operation = operation_find(name), .rest = target, .arguments = route->arguments};
+    if (!route->operation && bytes_equal(name, bytes_of(bridges_exchange.name)))
+        route->operation = &bridges_exchange;
     route->arguments.size = 0;
     pack_open(&route->arguments);
     if (route->operation) return 0;

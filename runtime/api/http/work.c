@@ -64,7 +64,7 @@ static void resume(struct connection *connection) {
             &connection->reply, request->format,
             &(struct error){STEMMA_FULL, "the server holds too many large answers just now; try again"});
     }
-    if (!request->page)
+    if (!request->page && connection->route.operation->ask != ASK_EXCHANGE) /* That is not in the table. */
         metrics_record(connection->server->node->metrics, connection->route.operation,
                        connection->reply.status == MHD_HTTP_OK, uv_hrtime() - request->working_since_ns);
     connection_enter(connection, STAGE_SENDING);

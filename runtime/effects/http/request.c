@@ -48,7 +48,7 @@ static char *quote_inside(const char *text) {
     return inside;
 }
 
-static void note_secret(struct exchange *exchange, const char *name, const char *value) {
+static void note_secret(struct exchange *exchange, struct bytes name, const char *value) {
     char *escaped = g_uri_escape_string(value, NULL, false), *lower = g_strdup(escaped),
          *quoted = quote_inside(value);
     for (char *at = lower; (at = strchr(at, '%')); at += 3)
@@ -60,7 +60,7 @@ static void note_secret(struct exchange *exchange, const char *name, const char 
             continue;
         }
         g_ptr_array_add(exchange->secrets, forms[i]);
-        g_ptr_array_add(exchange->secrets, g_strdup_printf("[secret %s]", name));
+        g_ptr_array_add(exchange->secrets, g_strdup_printf("[secret %.*s]", BYTES_ARGS(name)));
     }
 }
 
@@ -71,20 +71,14 @@ static bool fill(struct exchange *exchange, const msgpack_object *word, struct b
         return false;
     }
     struct bytes name = tree_text(&word->via.array.ptr[0]), format = tree_text(&word->via.array.ptr[1]);
-    char *variable = g_strdup_printf("STEMMA_SECRET_%.*s", BYTES_ARGS(name));
-    const char *value = getenv(variable), *mark = memmem(format.data, format.size, "%s", 2);
-    if (!value || !*value) value = config_find(exchange->effects->config, CONFIG_SECRET, name);
-    if (value) {
-        size_t before = (size_t)(mark - format.data);
-        buffer_append(out, format.data, before);
-        buffer_add(out, bytes_of(value));
-        buffer_append(out, mark + 2, format.size - before - 2);
-        note_secret(exchange, strchr(variable, 0) - name.size, value);
-    } else {
-        error_set(&exchange->error, STEMMA_NOT_FOUND,
-                  "there is no secret %.*s: set %s, or secrets in the config", BYTES_ARGS(name), variable);
-    }
-    g_free(variable);
+    const char *value = config_secret(exchange->effects->config, name, &exchange->error);
+    if (!value) return true;
+    const char *mark = memmem(format.data, format.size, "%s", 2);
+    size_t before = (size_t)(mark - format.data);
+    buffer_append(out, format.data, before);
+    buffer_add(out, bytes_of(value));
+    buffer_append(out, mark + 2, format.size - before - 2);
+    note_secret(exchange, name, value);
     return true;
 }
 
