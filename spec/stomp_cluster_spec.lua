@@ -93,13 +93,17 @@ for how, finish in pairs(placement.ENDS) do
       local nodes <close> = cluster.start(3, OPTIONS)
       local jobs, topic = placement.path(nodes[3], "queue"), placement.path(nodes[3], "topic")
       local fleeting = placement.path(nodes[3], "queue")
-      nodes[1]:ask("POST /v1/start" .. fleeting, '{"durable": false}')
+      local chatter = placement.path(nodes[3], "topic")
+      for _, path in ipairs { fleeting, chatter } do nodes[1]:ask("POST /v1/start" .. path, '{"durable": false}') end
       nodes[1]:ask("POST /v1/start" .. jobs, '{"max_active": 1}')
       local producer <close> = stomp.connect(nodes[2])
       local worker <close> = subscribe(nodes[1], jobs, { ack = "client-individual", prefetch = 2 })
       local backup <close> = subscribe(nodes[2], jobs)
       local listener <close> = subscribe(nodes[1], topic)
       local bereft <close> = subscribe(nodes[1], fleeting)
+      local deafened <close> = subscribe(nodes[1], chatter)
+      put(producer, chatter, "heard")
+      assert.are.equal("heard", deafened:message().body)
       put(producer, jobs, "1", "2", "3")
       local held = { worker:message(), worker:message() }
       local expected = {}
@@ -122,7 +126,7 @@ for how, finish in pairs(placement.ENDS) do
         put(listener, "/temp-queue/" .. i, expected[i])
         assert.are.equal(expected[i], listener:message().body)
       end
-      assert.are.equal("ended", (bereft:failure()))
+      assert.are.same({ "ended", "ended" }, { (bereft:failure()), (deafened:failure()) })
     end)
 
     if how ~= "is drained" then

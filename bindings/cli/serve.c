@@ -204,7 +204,8 @@ static int run_node(struct serve *serve, const char *path) {
     if (config->log.level == LOG_DEBUG) config->http.on_request = serve_log_request;
     config->http.context = &config->log;
     char *token;
-    int status = serve_token_find(serve->node, &token, &config->http.token, &error) ? fail(&error) : EXIT_SUCCESS;
+    int status =
+        serve_token_find(serve->node, &token, &config->http.token, &error) ? fail(&error) : EXIT_SUCCESS;
     if (status == EXIT_SUCCESS) status = run_loop(serve);
     node_close(serve->node);
     stomp_free(serve->stomp);

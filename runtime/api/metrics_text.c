@@ -64,7 +64,8 @@ static void add_totals(struct buffer *out, struct node *node) {
         {"stalls", "stalls_total", "counter", "Times that an instance stalled."},
         {"dropped", "dropped_messages_total", "counter", "One-way messages whose receiver was gone."},
         {"exported", "exported_messages_total", "counter", "Messages and answers sent to other nodes."},
-        {"exported_payloads", "exported_payloads_total", "counter", "Their payloads, a shared one counted once."},
+        {"exported_payloads", "exported_payloads_total", "counter",
+         "Their payloads, a shared one counted once."},
         {"exported_bytes", "exported_bytes_total", "counter", "Their size."},
     };
     add_family(out, "build_info", "gauge", OF_NODE, "Always 1; the label is the program's version.");

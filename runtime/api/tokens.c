@@ -90,8 +90,8 @@ static void take_note(void *context, struct bytes name, struct bytes value) {
     token->maker = bytes_copy(record_bytes(&record));
     token->of_node = record_number(&record);
     /* So that all nodes' own tokens have the same idempotency keys. */
-    token->grant =
-        (struct grant){token->of_node ? ROOT_ID : token->id, role <= ROLE_ADMIN ? (enum role)role : ROLE_READ, bytes_of(token->prefix)};
+    token->grant = (struct grant){token->of_node ? ROOT_ID : token->id,
+                                  role <= ROLE_ADMIN ? (enum role)role : ROLE_READ, bytes_of(token->prefix)};
 
     pthread_mutex_lock(&tokens->lock);
     struct token *known = g_hash_table_lookup(tokens->by_digest, token->digest.digits);

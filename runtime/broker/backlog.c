@@ -157,8 +157,8 @@ static void read_ahead(struct queue *queue, guint index) {
     }
 }
 
-enum found backlog_seek(struct queue *queue, uint64_t *cursor, const struct selector *selector,
-                        uint64_t node, struct letter *letter) {
+enum found backlog_seek(struct queue *queue, uint64_t *cursor, const struct selector *selector, uint64_t node,
+                        struct letter *letter) {
     for (guint index = locate(queue, *cursor); index < queue->sheets->len; index++) {
         struct sheet *sheet = sheet_at(queue, index);
         bool open = open_sheet(queue, sheet);
@@ -168,7 +168,8 @@ enum found backlog_seek(struct queue *queue, uint64_t *cursor, const struct sele
         for (*cursor = MAX(*cursor, first); *cursor < first + sheet->count; ++*cursor) {
             if (is_gone(sheet, *cursor - first)) continue;
             *letter = read_letter(queue, sheet, *cursor - first);
-            if (selector_match(selector, letter->headers) && locality_allows(queue->at.core, letter, node)) return FOUND;
+            if (selector_match(selector, letter->headers) && locality_allows(queue->at.core, letter, node))
+                return FOUND;
         }
     }
     return FOUND_NONE;

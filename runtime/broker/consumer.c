@@ -1,5 +1,5 @@
-/* A subscription is an item, whose id is its consumer's key. A client's keeps the queue resident, to hear when
- * that client's node has gone. */
+/* A subscription is an item, whose id is its consumer's key. A client's keeps the queue resident, to hear
+ * when that client's node has gone. */
 #include "broker/queue.h"
 
 enum { AMPLE_PREFETCH = 1000 };

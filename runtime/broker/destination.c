@@ -174,7 +174,8 @@ void destination_lose(struct core *core, struct instance *instance, struct link 
     EACH_ITEM(struct message, kept, instance, LIST_KEPT) {
         if (kept->item.kind != MESSAGE_SUBSCRIBE) continue;
         if (!*sequel)
-            add_sequel(sequel, instance, message_new(MESSAGE_SPAWN, NO_BYTES, message_payload(properties), NO_BYTES));
+            add_sequel(sequel, instance,
+                       message_new(MESSAGE_SPAWN, NO_BYTES, message_payload(properties), NO_BYTES));
         struct message *again = message_new(MESSAGE_SUBSCRIBE, NO_BYTES, NO_BYTES, message_extra(kept));
         again->item.flags = MESSAGE_FROM_DURABLE;
         again->from = place_hold(kept->from);

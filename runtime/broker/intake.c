@@ -68,7 +68,8 @@ static void decide(struct queue *queue, struct message *message, struct letter *
 
 /* Of one from its topic, which may have named the only node whose connections are to get it. */
 static bool selects(const struct queue *queue, const struct message *message, const struct letter *letter) {
-    uint64_t only = queue->owned && queue->at.core->options.roster ? broker_request_of(message).receipt.life : 0;
+    uint64_t only =
+        queue->owned && queue->at.core->options.roster ? broker_request_of(message).receipt.life : 0;
     return selector_match(queue->at.selector, letter->headers) &&
            (only == ANY_NODE || holding_find(queue->at.instance, HOLDING_RUN, only));
 }

@@ -135,8 +135,8 @@ void backlog_seal(struct queue *queue);
 /* Gives it its id. */
 void backlog_append(struct queue *queue, struct letter *letter);
 /* Moves the cursor to the first letter from there on that matches, which lasts until the next change. */
-enum found backlog_seek(struct queue *queue, uint64_t *cursor, const struct selector *selector,
-                        uint64_t node, struct letter *letter);
+enum found backlog_seek(struct queue *queue, uint64_t *cursor, const struct selector *selector, uint64_t node,
+                        struct letter *letter);
 void backlog_remove(struct queue *queue, const struct letter *letter);
 void backlog_expire(struct queue *queue);
 /* Of all of it, unread. */

@@ -65,13 +65,16 @@ static void serve_children(struct topic *topic) {
     struct instance *instance = topic->at.instance;
     topic->has_passed_down = false;
     EACH_ITEM(struct future, child, instance, LIST_FUTURES) {
-        struct instance *queue = future_has(child, FUTURE_CHILD) ? instance_at(child->to, instance->scope) : NULL;
-        if (queue && queue->presence == PRESENCE_LIVE && instance_has(queue, INSTANCE_BUILT_IN) && !queue->phase)
+        struct instance *queue =
+            future_has(child, FUTURE_CHILD) ? instance_at(child->to, instance->scope) : NULL;
+        if (queue && queue->presence == PRESENCE_LIVE && instance_has(queue, INSTANCE_BUILT_IN) &&
+            !queue->phase)
             built_in_turn(topic->at.core, queue);
     }
 }
 
-static bool is_for(const struct topic *topic, const struct letter *letter, const struct message *subscription) {
+static bool is_for(const struct topic *topic, const struct letter *letter,
+                   const struct message *subscription) {
     const struct core *core = topic->at.core;
     return selector_match(g_hash_table_lookup(topic->selectors, subscription), letter->headers) &&
            (!locality_is(&topic->at, LOCALITY_ONLY) ||

@@ -43,7 +43,8 @@ static void add_flag(struct core *core, struct instance *instance, uint32_t flag
 static void check_witnesses(struct core *core, struct instance *instance) {
     struct message *standing = standing_of(instance);
     const struct roster *roster = core->options.roster;
-    bool witnessed = core_run_is_live(core, standing->ref) || core_run_is_live(core, standing->to_incarnation);
+    bool witnessed =
+        core_run_is_live(core, standing->ref) || core_run_is_live(core, standing->to_incarnation);
     if (standing->number != STAGE_OPEN) return;
     if (!witnessed || holding_is_bereft(core, instance)) {
         set_stage(core, instance, STAGE_ABORTING);
@@ -99,7 +100,8 @@ static void join(struct core *core, struct instance *instance, struct message *a
     if (request->verb == BROKER_TAKE) {
         const struct message *standing = standing_of(instance);
         request->receipt = (struct broker_receipt){.id = standing->to_incarnation, .life = standing->ref};
-        /* With no key its answer can be lost with that node, and a commit would finish what nobody has seen. */
+        /* With no key its answer can be lost with that node, and a commit would finish what nobody has seen.
+         */
         if (!ask->from) holding_bind(core, instance, ask->from_incarnation);
     }
     struct message *onward = broker_message(core, MESSAGE_BROKER, request);

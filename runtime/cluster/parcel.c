@@ -22,7 +22,9 @@ struct share {
     guint index;
 };
 
-static guint hash_share(const void *share) { return (guint)hash_bytes(((const struct share *)share)->record); }
+static guint hash_share(const void *share) {
+    return (guint)hash_bytes(((const struct share *)share)->record);
+}
 static gboolean is_same_share(const void *a, const void *b) {
     return bytes_equal(((const struct share *)a)->record, ((const struct share *)b)->record);
 }

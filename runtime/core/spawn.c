@@ -153,6 +153,10 @@ void spawn_adopted(struct core *core, struct instance *parent, struct message *m
     }
     struct version *version = admit(core, message);
     if (!version) return;
+    const struct built_in *built_in = version->built_in;
+    if (!instance_is_durable(parent) && built_in && built_in->is_reserved &&
+        built_in->is_reserved(place_path(message->to)))
+        message->item.flags |= MESSAGE_MEMORY_ONLY; /* A connection's own, which promises nothing. */
     if (!instance_is_durable(parent) && !message_has(message, MESSAGE_MEMORY_ONLY)) {
         post_refusal(core, NULL, message, STEMMA_REFUSED,
                      "%.*s is memory only, so nothing below it is durable",
