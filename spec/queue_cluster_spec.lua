@@ -79,7 +79,7 @@ describe("queues on three nodes #cluster #threads", function()
     local topic, crowd = placement.path(nodes[1], "topic"), placement.path(nodes[2], "crowd")
     a:start(crowd, { size = 1000, path = topic })
     placement.await(nodes[1], topic, "consumers", 1000)
-    local count, bytes = placement.exports(nodes[1], function()
+    local count, bytes = placement.exports(nodes[1], 1000, function()
       local steps = b:statistics().steps
       a:send(topic, "job", { n = 1, ballast = ("x"):rep(2000) })
       servers.eventually(function() return b:statistics().steps >= steps + 1000 end)

@@ -75,7 +75,7 @@ describe("STOMP on three nodes #cluster #threads", function()
     for _, session in ipairs(sessions) do session:ask("BEGIN", { transaction = "after all" }) end
     stomp.state(nodes[2], topic) -- Behind their takes.
     local publisher <close> = stomp.connect(nodes[1])
-    local count, bytes = placement.exports(nodes[1], function()
+    local count, bytes = placement.exports(nodes[1], 1000, function()
       publisher:ask("SEND", { destination = topic, n = 1 }, body)
       for _, session in ipairs(sessions) do
         for _, got in ipairs(session:bodies(10)) do assert(got == body) end
@@ -83,6 +83,26 @@ describe("STOMP on three nodes #cluster #threads", function()
     end)
     assert.are.equal(1, count)
     assert.is_true(bytes < 1000 * 200, bytes)
+    for _, session in ipairs(sessions) do session:close() end
+  end)
+
+  it("sends each of a stream once for subscribers that are out of step, and again for one far behind", function()
+    local topic, sessions = placement.path(nodes[1], "topic"), {}
+    for i = 1, 5 do sessions[i] = subscribe(nodes[2], topic, { ack = "client-individual", prefetch = i }) end
+    local publisher <close> = stomp.connect(nodes[1])
+    local function stream(readers, count, size)
+      for n = 1, count do publisher:send("SEND", { destination = topic }, ("x"):rep(size) .. n) end
+      for i = 1, readers do
+        for n = 1, count do
+          local frame = sessions[i]:message()
+          assert(frame.body == ("x"):rep(size) .. n)
+          sessions[i]:send("ACK", { id = frame.headers.ack })
+        end
+      end
+    end
+    assert.are.equal(20, (placement.exports(nodes[1], 20, function() stream(5, 20, 10) end)))
+    for i = 3, 5 do sessions[i]:ask("DISCONNECT", {}) end
+    assert.is_true(placement.exports(nodes[1], 8, function() stream(2, 8, 1000000) end) > 8)
     for _, session in ipairs(sessions) do session:close() end
   end)
 end)

@@ -8,7 +8,6 @@
 struct topic {
     struct destination at;
     GHashTable *selectors; /* By subscription, of which each has an entry. */
-    bool has_passed_down;  /* Since its last turn. */
 };
 
 static void free_selector(void *selector) { selector_free(selector); }
@@ -51,25 +50,11 @@ static void pass_down(struct topic *topic, const struct message *message, const 
     request.tx = NO_BYTES;
     if (locality_is(&topic->at, LOCALITY_ONLY))
         request.receipt.life = locality_node(core, letter->sender, letter->node);
-    topic->has_passed_down = true;
     EACH_ITEM(struct future, child, topic->at.instance, LIST_FUTURES) {
         if (!future_has(child, FUTURE_CHILD) || !broker_is_queue(place_path(child->to))) continue;
         struct message *copy = broker_message(core, MESSAGE_SEND, &request);
         copy->item.flags = MESSAGE_PUBLISHED;
         post_to(core, topic->at.instance, child->to, child->to_incarnation, copy);
-    }
-}
-
-/* What they give to clients of another node then leaves in one commit, where it is packed once. */
-static void serve_children(struct topic *topic) {
-    struct instance *instance = topic->at.instance;
-    topic->has_passed_down = false;
-    EACH_ITEM(struct future, child, instance, LIST_FUTURES) {
-        struct instance *queue =
-            future_has(child, FUTURE_CHILD) ? instance_at(child->to, instance->scope) : NULL;
-        if (queue && queue->presence == PRESENCE_LIVE && instance_has(queue, INSTANCE_BUILT_IN) &&
-            !queue->phase)
-            built_in_turn(topic->at.core, queue);
     }
 }
 
@@ -150,7 +135,6 @@ static void take_turn(struct core *core, struct instance *instance) {
         instance->flags &= ~INSTANCE_LINGERS;
         return;
     }
-    if (topic->has_passed_down && core->options.roster) serve_children(topic);
     for (struct message *message; !is_stopped(instance) && (message = item_first(instance, LIST_ASIDE));) {
         item_remove(core, instance, &message->item);
         publish(topic, message);
@@ -160,7 +144,7 @@ static void take_turn(struct core *core, struct instance *instance) {
 }
 
 static void *wake(struct core *core, struct instance *instance) {
-    struct topic *topic = memory_zeroed(sizeof *topic);
+    struct topic *topic = memory_alloc(sizeof *topic);
     struct error unused; /* They have compiled before. */
     destination_open(&topic->at, core, instance);
     topic->selectors = g_hash_table_new_full(NULL, NULL, NULL, free_selector);

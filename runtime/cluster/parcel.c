@@ -1,10 +1,5 @@
 #include "cluster/parcel.h"
 
-#include <glib.h>
-
-#include "base/hash.h"
-#include "base/pack.h"
-
 /* Stored, as a flag that no message has. */
 #define SAME_PAYLOAD (1U << 31)
 
@@ -13,31 +8,7 @@ struct draft {
     struct parcel parcel;
     struct buffer body;
     struct bytes payload;
-    GHashTable *shared;
 };
-
-/* A record that several answers have. The parcel names it by how many came before it. */
-struct share {
-    struct bytes record;
-    guint index;
-};
-
-static guint hash_share(const void *share) {
-    return (guint)hash_bytes(((const struct share *)share)->record);
-}
-static gboolean is_same_share(const void *a, const void *b) {
-    return bytes_equal(((const struct share *)a)->record, ((const struct share *)b)->record);
-}
-
-static bool has_shares(const struct envelope *envelope) {
-    return envelope->kind == MESSAGE_REPLY && (envelope->flags & MESSAGE_PUBLISHED) && !envelope->to.size;
-}
-
-static struct bytes next_record(struct bytes *records) {
-    struct record record;
-    const char *start = records->data;
-    return record_read(&record, records) ? (struct bytes){start, (size_t)(records->data - start)} : NO_BYTES;
-}
 
 static struct draft *drafts_of(const struct packing *packing) {
     return (struct draft *)(void *)packing->drafts.data;
@@ -58,40 +29,11 @@ static struct draft *draft_for(struct packing *packing, const struct draft *want
     return &drafts_of(packing)[count_of(packing) - 1];
 }
 
-/* Each pair becomes [the first, the second or else nothing, the index of the second]. */
-static void fold(struct packing *packing, struct draft *draft, struct bytes pairs, struct buffer *out) {
-    if (!draft->shared) draft->shared = g_hash_table_new_full(hash_share, is_same_share, free, NULL);
-    for (struct bytes own; (own = next_record(&pairs)).size;) {
-        struct share share = {next_record(&pairs), g_hash_table_size(draft->shared)};
-        const struct share *known = g_hash_table_lookup(draft->shared, &share);
-        if (!known) g_hash_table_add(draft->shared, memcpy(memory_alloc(sizeof share), &share, sizeof share));
-        packing->payloads += !known;
-        pack_array(out, 3);
-        pack_blob(out, own);
-        pack_blob(out, known ? NO_BYTES : share.record);
-        pack_uint32(out, known ? known->index : share.index);
-    }
-}
-
-static struct bytes unfold(struct unpacking *unpacking, struct bytes folded) {
-    unpacking->answer.size = 0;
-    for (struct record record; record_read(&record, &folded);) {
-        buffer_add(&unpacking->answer, record_bytes(&record));
-        struct bytes share = record_bytes(&record);
-        uint64_t index = record_number(&record);
-        if (share.size) buffer_append(&unpacking->shared, &share, sizeof share);
-        if (index < unpacking->shared.size / sizeof share)
-            buffer_add(&unpacking->answer, ((const struct bytes *)(void *)unpacking->shared.data)[index]);
-    }
-    return buffer_bytes(&unpacking->answer);
-}
-
 static void add(struct packing *packing, struct draft *draft, struct envelope *envelope) {
     packing->messages++;
-    if (has_shares(envelope)) {
-        packing->folded.size = 0;
-        fold(packing, draft, envelope->payload, &packing->folded);
-        envelope->payload = buffer_bytes(&packing->folded);
+    if (memos_concern(envelope)) {
+        packing->payloads += memos_fold(packing->memos, packing->own_run, envelope);
+        draft->payload = NO_BYTES;
     } else if (envelope->payload.size && bytes_equal(envelope->payload, draft->payload)) {
         envelope->flags |= SAME_PAYLOAD;
         envelope->payload = NO_BYTES;
@@ -131,11 +73,7 @@ void packing_finish(struct packing *packing, struct mail *mail) {
 }
 
 void packing_free(struct packing *packing) {
-    for (size_t i = 0; i < count_of(packing); i++) {
-        buffer_free(&drafts_of(packing)[i].body);
-        g_clear_pointer(&drafts_of(packing)[i].shared, g_hash_table_destroy);
-    }
-    buffer_free(&packing->folded);
+    for (size_t i = 0; i < count_of(packing); i++) buffer_free(&drafts_of(packing)[i].body);
     buffer_free(&packing->drafts);
     buffer_free(&packing->parcels);
 }
@@ -152,15 +90,9 @@ bool parcel_next(struct unpacking *unpacking, struct envelope *envelope) {
     for (struct record record; record_read(&record, &unpacking->parcel.body);) {
         envelope_read(envelope, &record);
         if (envelope->flags & SAME_PAYLOAD) envelope->payload = unpacking->payload;
-        if (has_shares(envelope)) {
-            envelope->payload = unfold(unpacking, envelope->payload);
-        } else if (envelope->payload.size) {
-            unpacking->payload = envelope->payload;
-        }
+        if (envelope->payload.size) unpacking->payload = envelope->payload;
         envelope->flags &= ~SAME_PAYLOAD;
         if (is_for_taker(&unpacking->parcel, envelope)) return true;
     }
-    buffer_free(&unpacking->shared);
-    buffer_free(&unpacking->answer);
     return false;
 }

@@ -1,16 +1,16 @@
 /* Envelopes into parcels, one for each node that they go to, and out again. A parcel's body is a run of
- * envelopes, in which one that has the payload of the one before it leaves that out. In answers
- * that are MESSAGE_PUBLISHED, a record that an earlier one has brought is left out too. */
+ * envelopes, in which one that has the payload of the one before it leaves that out. */
 #ifndef STEMMA_CLUSTER_PARCEL_H
 #define STEMMA_CLUSTER_PARCEL_H
 
-#include "core/message.h"
-#include "core/roster.h"
+#include "cluster/memo.h"
 #include "store/commons.h"
 
-/* Zeroed, it is empty. */
+/* With all but the first two zeroed, it is empty. */
 struct packing {
-    struct buffer parcels, drafts, folded;
+    struct memos *memos;
+    uint64_t own_run;
+    struct buffer parcels, drafts;
     uint64_t messages, payloads, bytes; /* The second counts a repeated one once. */
 };
 
@@ -24,11 +24,9 @@ void packing_free(struct packing *packing);
 struct unpacking {
     struct parcel parcel;
     struct bytes payload;
-    struct buffer shared, answer;
 };
 
-/* Gives the next of the envelopes that the parcel has been taken for. It lasts until the next call, and the
- * calls must go on to the end. */
+/* Gives the next of the envelopes that the parcel has been taken for. */
 bool parcel_next(struct unpacking *unpacking, struct envelope *envelope);
 
 #endif

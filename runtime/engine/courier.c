@@ -72,9 +72,11 @@ void haul_finish(struct engine *engine, struct haul *haul) {
     pthread_mutex_unlock(&engine->lock);
     for (size_t i = 0; i < count_of(haul); i++) {
         struct unpacking unpacking = {.parcel = parcels_of(haul)[i]};
-        for (struct envelope envelope; unpacking.parcel.run && parcel_next(&unpacking, &envelope);)
+        for (struct envelope envelope; unpacking.parcel.run && parcel_next(&unpacking, &envelope);) {
+            if (memos_concern(&envelope)) memos_unfold(&engine->membership->heard, &envelope);
             if (is_answer(&envelope))
                 ticket_answer(engine, envelope.ref, envelope.flags & MESSAGE_OK, envelope.payload);
+        }
     }
     drop(haul);
     pthread_mutex_lock(&engine->lock);
@@ -111,6 +113,7 @@ static bool fetch_mail(struct engine *engine) {
     if (has_more) membership->commons->nudge(membership->commons);
     haul_accept(engine, &haul, NULL);
     haul_finish(engine, &haul);
+    if (!has_more) memos_sweep(&membership->heard, &membership->roster);
     return !has_more && !membership->courier_held_up;
 }
 

@@ -162,6 +162,8 @@ void membership_leave(struct engine *engine, bool commit) {
     if (membership->pulse) pthread_join(membership->pulse, NULL);
     traffic_free(&membership->next);
     traffic_free(&membership->sealed);
+    memos_free(&membership->told);
+    memos_free(&membership->heard);
     buffer_free(&membership->hails);
     roll_free(&membership->roll);
     pthread_cond_destroy(&membership->changed);

@@ -31,6 +31,7 @@ struct membership {
 
     struct traffic next, sealed; /* For the next cut, and in the open one. */
     uint64_t messages, payloads, bytes;
+    struct memos told, heard; /* The keeper's alone, and the courier's. */
 
     bool courier_busy, courier_held_up;
     bool balanced;       /* It has its share, or all that it can have for now. */

@@ -19,7 +19,7 @@ void traffic_seal(struct engine *engine) {
 void traffic_commit(struct engine *engine, struct commit *commit, struct error *error) {
     struct membership *membership = engine->membership;
     struct traffic *traffic = &membership->sealed;
-    struct packing packing = {0};
+    struct packing packing = {.memos = &membership->told, .own_run = engine->run};
     struct mail mail = {.receipts = (const struct receipt *)(void *)traffic->receipts.data,
                         .receipt_count = traffic->receipts.size / sizeof(struct receipt)};
     packing_add(&packing, buffer_bytes(&traffic->ahead), true, &membership->roster);
@@ -38,6 +38,8 @@ void traffic_commit(struct engine *engine, struct commit *commit, struct error *
     if (rc == 0) buffer_recycle(&traffic->receipts);
     pthread_mutex_unlock(&engine->lock);
     packing_free(&packing);
+    memos_trim(&membership->told);
+    memos_sweep(&membership->told, &membership->roster);
 }
 
 void traffic_free(struct traffic *traffic) {

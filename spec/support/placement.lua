@@ -65,21 +65,21 @@ function placement.waiting(node, path, ...)
   return connection
 end
 
----The payloads that a node exports, and their bytes, for a function that has it send 1,000 messages.
+---The payloads that a node exports, and their bytes, while a function runs.
 ---@param node spec.Server
+---@param messages integer That it exports at least.
 ---@param act fun()
 ---@return integer payloads
 ---@return integer bytes
-function placement.exports(node, act)
+function placement.exports(node, messages, act)
   servers.eventually(function() -- Roll-ups have payloads too.
     return node:ask("GET /v1/summary").instances.total == #node:ask("GET /v1/list?status=live&limit=9999")
   end)
   local before = node:ask("GET /v1/statistics")
   act()
-  local after = servers.eventually(function()
-    local now = node:ask("GET /v1/statistics")
-    return now.exported - before.exported >= 1000 and now
-  end)
+  node:request("GET /v1/inspect/none") -- A commit is counted before the next one.
+  local after = node:ask("GET /v1/statistics")
+  assert(after.exported - before.exported >= messages, "the messages did not cross")
   return after.exported_payloads - before.exported_payloads, after.exported_bytes - before.exported_bytes
 end
 
