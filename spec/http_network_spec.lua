@@ -97,6 +97,14 @@ describe("an HTTP call over the network #threads", function()
     assert.are.same({ key = "[secret KEY]" }, call(node, { url = site.url, secret = "headers" }).json)
   end)
 
+  it("finds a secret however much of it is escaped for a URL", function()
+    for _, echo in ipairs { "sk/live%20%229f2c%22%2Bx", "sk%2flive+%229f2c%22%2bx", 'sk/live%20"9f2c"+x' } do
+      node:answer_http(function() return { body = "%sk/" .. echo .. "%2", headers = { link = echo } } end)
+      local response = call(node, { url = site.url, secret = "headers" })
+      assert.are.same({ "%sk/[secret KEY]%2", "[secret KEY]" }, { response.body, response.headers.link })
+    end
+  end)
+
   it("keeps a secret URL out of its error and history", function()
     local path = node:start("main", { body = site.url })
     assert.are.equal(404, node:result(path).response.status)
@@ -266,6 +274,43 @@ describe("an HTTP call that waits its turn #threads", function()
     node:start("hook", url("hook"), { wait = true })
     answer()
     assert.are.equal("/hook", accept())
+  end)
+end)
+
+describe("a server that makes HTTP calls", function()
+  it("leaves no POST in doubt when it is stopped in good order", function()
+    local site <close> = web.start()
+    local shop <close> = server.start { config = "http = { per_host = 4 }", source = [[
+      local payer = require("stemma").process("payer")
+      function payer:run(url)
+        local count = 0
+        repeat
+          count = count + 1
+          self:http { method = "POST", url = url .. self.path }
+        until self.state.enough
+        return count
+      end
+      function payer.on:enough() self.state.enough = true end ]] }
+    local payers = 8
+    for id = 1, payers do shop:client():start("/payer:" .. id, site.url) end
+    assert.are.equal(0, shop:stop())
+    shop:start()
+    local client = shop:client()
+    for id = 1, payers do
+      local path = "/payer:" .. id
+      client:send(path, "enough")
+      assert.are.equal(client:result(path), #site:seen(path))
+    end
+  end)
+
+  it("goes on with the others while the look-up of a name hangs #slow", function()
+    local site <close> = web.start()
+    local library = site.folder.path .. "/resolver.so"
+    assert.are.equal(0, shell.run { "cc", "-shared", "-fPIC", "-o", library, "spec/fixtures/slow_resolver.c" }.status)
+    local shop <close> = server.start { under = { "LD_PRELOAD=" .. library }, source = SOURCE }
+    local function ask(request) return shop:client():start("main", request, { wait = "20s" }) end
+    assert.are.equal("timeout", ask { url = "http://slow.test/", timeout = "50ms", retry = { attempts = 2 } }.code)
+    assert.are.equal(200, ask { url = site.url }.status)
   end)
 end)
 

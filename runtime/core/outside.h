@@ -35,6 +35,8 @@ enum fetch_order {
     FETCH_SEND,
     FETCH_GO, /* This and the next have only the key, and do nothing to a try that has left. */
     FETCH_WITHDRAW,
+    FETCH_HOLD, /* The node is about to stop: from now on each try that needs leave waits, and hears of no
+                   place. */
 };
 
 /* On the first statement of an attempt. */

@@ -153,10 +153,7 @@ static void stop_threads(struct engine *engine, bool commit) {
     engine_retire(engine, commit);
     pthread_mutex_lock(&engine->lock);
     if (commit) cut_force(engine);
-    if (commit && !errands_are_drained(engine) && !engine->failure.code) {
-        errands_drain(engine);
-        cut_force(engine);
-    }
+    if (commit && !errands_are_drained(engine) && !engine->failure.code) errands_drain(engine);
     engine->stopping = true;
     EACH_WORKER(worker, engine) worker_rouse(worker);
     pthread_cond_signal(&engine->keeper_wake);

@@ -45,12 +45,18 @@ bool errands_are_drained(const struct engine *engine) {
 }
 
 void errands_drain(struct engine *engine) {
-    for (int waited_ms = 0; waited_ms < DRAIN_MS && !errands_are_drained(engine);
-         waited_ms += DRAIN_LOOK_MS) {
-        pthread_mutex_unlock(&engine->lock);
-        g_usleep(DRAIN_LOOK_MS * 1000UL);
-        pthread_mutex_lock(&engine->lock);
-    }
+    struct outside *outside = engine->options.outside;
+    outside->take(outside, &(struct envelope){.kind = MESSAGE_FETCH, .number = FETCH_HOLD});
+    if (outside->set_off) outside->set_off(outside);
+    int waited_ms = 0;
+    do {
+        for (; waited_ms < DRAIN_MS && !errands_are_drained(engine); waited_ms += DRAIN_LOOK_MS) {
+            pthread_mutex_unlock(&engine->lock);
+            g_usleep(DRAIN_LOOK_MS * 1000UL);
+            pthread_mutex_lock(&engine->lock);
+        }
+        cut_force(engine); /* The commit of the answers may send more errands. */
+    } while (waited_ms < DRAIN_MS && engine->errands && !engine->failure.code);
 }
 
 void engine_answer(struct engine *engine, const struct envelope *answer, bool attended) {

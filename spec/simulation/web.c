@@ -51,9 +51,13 @@ static void *make_try(void *context) {
 }
 
 bool fetcher_take(struct fetcher *fetcher, struct errand *errand) {
+    if (errand->envelope.number != FETCH_SEND) {
+        free(errand);
+        return true;
+    }
     struct attempt *attempt = memory_alloc(sizeof *attempt);
     *attempt = (struct attempt){fetcher, errand};
-    if (errand->envelope.number == FETCH_SEND) sim_spawn(sim_host(), make_try, attempt);
+    sim_spawn(sim_host(), make_try, attempt);
     return true;
 }
 

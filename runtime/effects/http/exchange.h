@@ -61,6 +61,8 @@ bool exchange_add_content(struct exchange *exchange, struct bytes content);
 /* The answer has not come, for a reason that may pass. */
 void exchange_lose(struct exchange *exchange, enum error_code code, const char *reason);
 
+/* Whether the text holds one of the secrets that have left. */
+bool exchange_has_secret(const struct exchange *exchange, struct bytes text);
 /* NULL if there is none. */
 struct header *exchange_find(const GArray *headers, const char *name);
 /* Appends {body, json?}, and gives how many fields those are. */

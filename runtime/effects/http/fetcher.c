@@ -102,9 +102,10 @@ static void start(struct fetcher *fetcher) {
 
 bool fetcher_take(struct fetcher *fetcher, struct errand *errand) {
     bool is_order = errand->envelope.number != FETCH_SEND;
+    bool is_for_a_try = is_order && errand->envelope.number != FETCH_HOLD;
     bool is_real = is_order || !fetcher->effects->stand_in->answer;
     pthread_mutex_lock(&fetcher->lock);
-    if (is_order && !fetcher->started) {
+    if (is_for_a_try && !fetcher->started) {
         free(errand);
     } else if (is_real) {
         if (!fetcher->started) start(fetcher);

@@ -63,15 +63,14 @@ static struct host *find_host(const struct lines *lines, const char *name, const
 struct host *lines_enter(struct lines *lines, struct errand *errand, const char *name, const char *port) {
     struct host *host = find_host(lines, name, port);
     unsigned per_host = lines->effects->config->per_host;
-    if (host->taken < (per_host ? per_host : DEFAULT_PER_HOST)) {
-        host->taken++;
-        return host;
-    }
+    bool has_place = host->taken < (per_host ? per_host : DEFAULT_PER_HOST);
+    bool needs_leave = errand->envelope.flags & MESSAGE_NEEDS_LEAVE;
+    host->taken += has_place;
+    if (has_place && !(needs_leave && lines->holds)) return host;
     struct waiter *waiter = memory_alloc(sizeof *waiter);
-    *waiter = (struct waiter){
-        .errand = errand, .host = host, .needs_leave = errand->envelope.flags & MESSAGE_NEEDS_LEAVE};
+    *waiter = (struct waiter){.errand = errand, .host = host, .needs_leave = needs_leave};
     g_hash_table_insert(lines->waiters, (char *)errand->envelope.name.data, waiter);
-    move(waiter, &host->line);
+    move(waiter, has_place ? NULL : &host->line);
     if (waiter->needs_leave) tell(lines, waiter, MESSAGE_INTERIM, FETCH_WAITS);
     return NULL;
 }
@@ -80,13 +79,14 @@ void lines_leave(struct lines *lines, struct host *host) {
     if (host->line) {
         struct waiter *next = CONTAINER_OF(host->line, struct waiter, link);
         move(next, next->needs_leave ? NULL : &lines->cleared);
-        if (next->needs_leave) tell(lines, next, MESSAGE_INTERIM, FETCH_HAS_PLACE);
+        if (next->needs_leave && !lines->holds) tell(lines, next, MESSAGE_INTERIM, FETCH_HAS_PLACE);
     } else if (--host->taken == 0) {
         g_hash_table_remove(lines->hosts, host->name);
     }
 }
 
 void lines_obey(struct lines *lines, const struct envelope *order) {
+    lines->holds |= order->number == FETCH_HOLD;
     struct waiter *waiter = g_hash_table_lookup(lines->waiters, order->name.data);
     if (!waiter) return;
     if (order->number == FETCH_GO) {

@@ -49,11 +49,7 @@ static char *quote_inside(const char *text) {
 }
 
 static void note_secret(struct exchange *exchange, struct bytes name, const char *value) {
-    char *escaped = g_uri_escape_string(value, NULL, false), *lower = g_strdup(escaped),
-         *quoted = quote_inside(value);
-    for (char *at = lower; (at = strchr(at, '%')); at += 3)
-        for (size_t i = 1; i <= 2; i++) at[i] = g_ascii_tolower(at[i]);
-    char *forms[] = {g_strdup(value), escaped, lower, quoted, quote_inside(quoted)};
+    char *quoted = quote_inside(value), *forms[] = {g_strdup(value), quoted, quote_inside(quoted)};
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         if (i && strcmp(forms[i], value) == 0) {
             g_free(forms[i]);
@@ -264,12 +260,7 @@ static char *origin_of(const struct exchange *exchange) {
 static bool has_secret_in_url(const struct exchange *exchange) {
     char *url = NULL;
     curl_url_get(exchange->url, CURLUPART_URL, &url, 0);
-    char *plain = g_uri_unescape_string(url, NULL);
-    bool found = false;
-    for (guint i = 0; url && i < exchange->secrets->len; i += 2)
-        found |=
-            strstr(url, exchange->secrets->pdata[i]) || (plain && strstr(plain, exchange->secrets->pdata[i]));
-    g_free(plain);
+    bool found = url && exchange_has_secret(exchange, bytes_of(url));
     curl_free(url);
     return found;
 }

@@ -48,16 +48,48 @@ void exchange_lose(struct exchange *exchange, enum error_code code, const char *
     }
 }
 
+/* How many bytes at the start of the text spell the form, or 0. Encoders of URLs differ in what they escape,
+ * so each byte may be. */
+static size_t spell(struct bytes text, struct bytes form) {
+    if (text.size >= form.size && memcmp(text.data, form.data, form.size) == 0) return form.size;
+    size_t at = 0;
+    for (size_t i = 0; i < form.size; i++) {
+        const char *next = text.data + at;
+        uint8_t byte = (uint8_t)form.data[i];
+        if (at == text.size) return 0;
+        if (*next == '%' && text.size - at > 2 && g_ascii_xdigit_value(next[1]) == byte >> 4 &&
+            g_ascii_xdigit_value(next[2]) == (byte & 15)) {
+            at += 3;
+        } else if (*next == form.data[i] || (*next == '+' && byte == ' ')) {
+            at++;
+        } else {
+            return 0;
+        }
+    }
+    return at;
+}
+
+/* The first part of the text that spells the form; empty if there is none. */
+static struct bytes find_form(struct bytes text, struct bytes form) {
+    for (size_t at = 0; at < text.size; at++) {
+        struct bytes rest = {text.data + at, text.size - at};
+        size_t size =
+            *rest.data == *form.data || *rest.data == '%' || *rest.data == '+' ? spell(rest, form) : 0;
+        if (size) return (struct bytes){rest.data, size};
+    }
+    return NO_BYTES;
+}
+
 /* A server may well repeat what it was sent, and the answer is stored. */
 static void redact(const struct exchange *exchange, struct buffer *text) {
     for (guint i = 0; i < exchange->secrets->len; i += 2) {
         struct bytes form = bytes_of(exchange->secrets->pdata[i]), rest = buffer_bytes(text);
         struct buffer clean = {0};
-        for (const char *at; (at = memmem(rest.data, rest.size, form.data, form.size));) {
-            size_t before = (size_t)(at - rest.data);
+        for (struct bytes found; (found = find_form(rest, form)).size;) {
+            size_t before = (size_t)(found.data - rest.data);
             buffer_append(&clean, rest.data, before);
             buffer_add(&clean, bytes_of(exchange->secrets->pdata[i + 1]));
-            rest = (struct bytes){at + form.size, rest.size - before - form.size};
+            rest = (struct bytes){found.data + found.size, rest.size - before - found.size};
         }
         if (clean.size == 0) continue;
         buffer_add(&clean, rest);
@@ -74,10 +106,9 @@ static void pack_redacted(const struct exchange *exchange, const char *text, str
     buffer_free(&copy);
 }
 
-static bool has_secret(const struct exchange *exchange, struct bytes text) {
+bool exchange_has_secret(const struct exchange *exchange, struct bytes text) {
     for (guint i = 0; i < exchange->secrets->len; i += 2)
-        if (memmem(text.data, text.size, exchange->secrets->pdata[i], strlen(exchange->secrets->pdata[i])))
-            return true;
+        if (find_form(text, bytes_of(exchange->secrets->pdata[i])).size) return true;
     return false;
 }
 
@@ -88,7 +119,7 @@ static void redact_content(struct exchange *exchange) {
     redact(exchange, content);
     if (!exchange->secrets->len || !memchr(buffer_bytes(content).data, '\\', content->size)) return;
     if (json_to_packed(buffer_bytes(content), LIMITS_MAX_LEVELS, &packed, &unused) == 0 &&
-        has_secret(exchange, buffer_bytes(&packed))) {
+        exchange_has_secret(exchange, buffer_bytes(&packed))) {
         content->size = 0;
         json_from_packed(buffer_bytes(&packed), JSON_LENIENT, content, &unused);
         redact(exchange, content);

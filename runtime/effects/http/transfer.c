@@ -98,6 +98,8 @@ static void reset_handle(struct transfer *transfer) {
     curl_easy_setopt(handle, CURLOPT_CURLU, exchange->url);
     trust_apply(handle, config_find(exchange->effects->config, CONFIG_AUTHORITIES, NO_BYTES));
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    /* Or a try that times out in a look-up holds up all others until the name server has answered. */
+    curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->trouble);
     curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_socket);
