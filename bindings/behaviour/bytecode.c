@@ -34,10 +34,13 @@ enum opcode {
     OP_SHR = 45,
     OP_MMBIN = 46,
     OP_UNM = 49,
+    OP_NOT = 51,
     OP_LEN = 52,
     OP_JMP = 56,
     OP_EQ = 57,
     OP_LE = 59,
+    OP_EQK = 60,
+    OP_TEST = 66,
     OP_TESTSET = 67,
     OP_CALL = 68,
     OP_TAILCALL = 69,
@@ -114,6 +117,21 @@ static void note_require(struct reading *reading, const struct function *functio
     lua_rawseti(reading->L, reading->modules, (lua_Integer)lua_rawlen(reading->L, reading->modules) + 1);
 }
 
+/* A file's only upvalue is _ENV. */
+static void note_global(struct reading *reading, const struct function *function, size_t pc, int line) {
+    struct instruction now = decode(function, pc);
+    unsigned next = decode(function, pc + 1).op;
+    if (now.op != OP_GETTABUP || !function->outermost[now.b]) return;
+    if (next == OP_TEST || next == OP_TESTSET || next == OP_EQK || next == OP_NOT) return;
+    lua_State *L = reading->L;
+    lua_pushlstring(L, function->constants[now.c].data, function->constants[now.c].size);
+    lua_pushvalue(L, -1);
+    lua_Integer earlier = lua_rawget(L, reading->modules + 1) == LUA_TNIL ? line : lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    lua_pushinteger(L, earlier < line ? earlier : line);
+    lua_rawset(L, reading->modules + 1);
+}
+
 /* Whether it may do more with register 0 than bytecode_only_reads_self allows. An operand that is no register
  * is sometimes taken for one, which errs on the safe side. */
 static bool handles_self(const struct reading *reading, const struct function *function,
@@ -154,7 +172,9 @@ static void read_code(struct reading *reading, struct function *function, bool i
             chains[now.a] = 0;
         }
         if (!is_inner && reading->trusted) reading->handles_self |= handles_self(reading, function, now);
-        if (is_inner && reading->modules && loads_require(function, pc)) note_require(reading, function, pc);
+        if (!is_inner || !reading->modules) continue;
+        if (loads_require(function, pc)) note_require(reading, function, pc);
+        note_global(reading, function, pc, line);
     }
 }
 

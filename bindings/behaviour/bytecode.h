@@ -20,7 +20,8 @@ struct bytecode_facts {
 };
 
 /* Reads the Lua function on top of the stack. Unless `modules` is 0, appends to the list at that index
- * every literal name that an inner function passes to `require`. It may raise. */
+ * every literal name that an inner function passes to `require`; and the table after that list gets, for each
+ * global that one uses without testing it, the first such line. It may raise. */
 void bytecode_read(lua_State *L, struct bytecode_facts *facts, int modules);
 /* Whether the Lua function on top does nothing with its first parameter but to read its named fields, and to
  * call those of its methods that are `trusted`. It may raise. */

@@ -5,6 +5,7 @@
 #include "base/pack.h"
 #include "base/tree.h"
 #include "behaviour/freeze.h"
+#include "behaviour/value_parts.h"
 
 /* A version that passed its deploy must load on a slower or busier machine too. */
 enum { RELOAD_SLACK = 8 };
@@ -142,6 +143,39 @@ static void push_source(struct machine *machine, int load, const char *file) {
     lua_pushlstring(L, out->data, out->size);
 }
 
+/* Globals are read-only once the load is over, so one that is nil then will always be. Pushes a packed list.
+ */
+static void push_warnings(struct machine *machine, int load) {
+    lua_State *L = machine->L;
+    struct buffer *out = &machine->scratch;
+    int globals = load_push(L, load, LOAD_GLOBALS), uses = load_push(L, load, LOAD_USES);
+    int files = uses + 1, names = files + 3;
+    lua_Integer file_count = sandbox_push_keys(L, uses);
+    buffer_recycle(out);
+    size_t mark = pack_open(out), count = 0;
+    for (lua_Integer i = 1; i <= file_count; i++, lua_settop(L, files)) {
+        lua_rawgeti(L, files, i);
+        const char *file = lua_tostring(L, -1);
+        lua_getfield(L, uses, file);
+        for (lua_Integer j = 1, last = sandbox_push_keys(L, names - 1); j <= last;
+             j++, lua_settop(L, names)) {
+            lua_rawgeti(L, names, j);
+            const char *name = lua_tostring(L, -1);
+            lua_pushvalue(L, globals);
+            value_unwrap(L, &machine->values);
+            lua_pushstring(L, name);
+            if (lua_rawget(L, -2) != LUA_TNIL) continue;
+            lua_getfield(L, names - 1, name);
+            pack_text(out, lua_pushfstring(L, "%s:%I: the global '%s' is always nil", file,
+                                           lua_tointeger(L, -1), name));
+            count++;
+        }
+    }
+    pack_close_array(out, mark, count);
+    lua_settop(L, globals - 1);
+    lua_pushlstring(L, out->data, count ? out->size : 0);
+}
+
 /* An examination's places on the stack of its machine. */
 enum {
     QUEUE = 1, /* The files to load alone, as a list and as a set. */
@@ -162,7 +196,8 @@ static void enqueue(lua_State *L, const char *file) {
 static int collect_processes(struct machine *machine, const char *file, struct error *error) {
     lua_State *L = machine->L;
     push_source(machine, CURRENT, file);
-    int source = lua_gettop(L), processes = load_push(L, CURRENT, LOAD_PROCESSES);
+    push_warnings(machine, CURRENT);
+    int warnings = lua_gettop(L), source = warnings - 1, processes = load_push(L, CURRENT, LOAD_PROCESSES);
     lua_Integer count = sandbox_push_keys(L, processes);
     int names = processes + 1, process = names + 2, earlier = names + 3;
     for (lua_Integer i = 1; i <= count; i++, lua_settop(L, names)) {
@@ -178,6 +213,8 @@ static int collect_processes(struct machine *machine, const char *file, struct e
         if (!strcmp(owner.data, file)) {
             lua_pushvalue(L, source);
             lua_setfield(L, process, "source");
+            lua_pushvalue(L, warnings);
+            lua_setfield(L, process, "warnings");
         } else if (is_known) {
             continue;
         }
@@ -200,6 +237,7 @@ static int visit_processes(lua_State *L, definition_visitor visit, void *context
         definition.file = push_text(L, process, "file");
         definition.store = push_text(L, process, "store");
         definition.source = push_text(L, process, "source");
+        definition.warnings = push_text(L, process, "warnings");
         if (!definition.source.data)
             return error_set(
                 error, STEMMA_BAD_SCRIPT, "%s: the process '%s' is not defined when %s is loaded alone",

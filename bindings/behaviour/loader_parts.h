@@ -20,6 +20,7 @@ enum load_part {
     LOAD_MODULES,   /* What `require` gives, by file, and for "stemma". */
     LOAD_STACK,     /* The files whose top level is running, outermost first. */
     LOAD_LATER,     /* {file, module, ...} for each file: what its functions require. */
+    LOAD_USES,      /* By file: the globals that its functions use, each with a line. */
     LOAD_PROCESSES, /* By name; see below. */
     LOAD_PARTS = LOAD_PROCESSES,
 };

@@ -42,6 +42,7 @@ static void push_chunk(lua_State *L, int load, const char *file) {
     int modules = lua_gettop(L);
     lua_pushstring(L, file);
     append(L, modules);
+    lua_newtable(L);
     if (!sandbox_compile(L, skip_preamble(text), chunk_name, globals)) {
         if (!starts_with_place(lua_tostring(L, -1))) lua_pushfstring(L, "%s: %s", file, lua_tostring(L, -1));
         lua_error(L);
@@ -49,6 +50,10 @@ static void push_chunk(lua_State *L, int load, const char *file) {
     struct bytecode_facts facts;
     bytecode_read(L, &facts, modules);
     lua_replace(L, chunk);
+    int uses = load_push(L, load, LOAD_USES);
+    lua_pushvalue(L, modules + 1);
+    lua_setfield(L, uses, file);
+    lua_settop(L, modules);
     append(L, later);
     lua_settop(L, chunk);
 }

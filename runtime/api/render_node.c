@@ -1,6 +1,22 @@
 /* The answers about versions, the node, tokens and backups. */
 #include "api/render_parts.h"
 
+/* Processes that share a file have the same ones. */
+static void add_warnings(struct buffer *out, const msgpack_object *answer) {
+    msgpack_object_array rows = answer_list(answer);
+    struct buffer line = {0};
+    for (uint32_t i = 0; i < rows.size; i++) {
+        const msgpack_object *warnings = tree_get(&rows.ptr[i], "warnings");
+        for (uint32_t j = 0; warnings && j < answer_list(warnings).size; j++, line.size = 0) {
+            add(&line, "warning: ");
+            text_safe(&line, tree_text(&answer_list(warnings).ptr[j]));
+            add(&line, "\n");
+            if (!memmem(out->data, out->size, line.data, line.size)) buffer_add(out, buffer_bytes(&line));
+        }
+    }
+    buffer_free(&line);
+}
+
 static void add_checked(struct buffer *out, const msgpack_object *row) {
     add_field(out, "ok\t", row, "process");
     add_field(out, "\t", row, "file");
@@ -8,6 +24,7 @@ static void add_checked(struct buffer *out, const msgpack_object *row) {
 
 void render_check(struct buffer *out, const msgpack_object *answer) {
     render_add_table(out, answer, "\tPROCESS\tFILE", "no processes", add_checked);
+    add_warnings(out, answer);
 }
 
 static void add_deployed(struct buffer *out, const msgpack_object *row) {
@@ -19,6 +36,7 @@ static void add_deployed(struct buffer *out, const msgpack_object *row) {
 
 void render_deploy(struct buffer *out, const msgpack_object *answer) {
     render_add_table(out, answer, "PROCESS\tVERSION\tFILE", "no processes", add_deployed);
+    add_warnings(out, answer);
 }
 
 static void add_version(struct buffer *out, const msgpack_object *row) {

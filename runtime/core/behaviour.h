@@ -33,6 +33,7 @@ struct definition {
     /* Its file and all that this requires, packed as {entry = NAME, files = {[NAME] = TEXT}}. The same
      * files always give the same bytes. */
     struct bytes source;
+    struct bytes warnings; /* A packed list of texts, or empty. */
 };
 
 /* The files of a deploy, by their names below its folder, such as "lib/money.lua". */

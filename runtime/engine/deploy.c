@@ -128,7 +128,7 @@ static void consider(void *context, const struct definition *definition) {
     if (changed) add_row(deploy, definition, number, digest);
     struct buffer *out = &deploy->answer;
     deploy->count++;
-    pack_map(out, 4);
+    pack_map(out, 4 + (definition->warnings.size > 0));
     pack_text(out, "process");
     pack_string(out, definition->process);
     pack_text(out, "version");
@@ -137,6 +137,8 @@ static void consider(void *context, const struct definition *definition) {
     pack_string(out, definition->file);
     pack_text(out, "changed");
     pack_flag(out, changed);
+    if (definition->warnings.size) pack_text(out, "warnings");
+    buffer_add(out, definition->warnings);
 }
 
 static int try_deploy(struct engine *engine, const struct files *files, struct buffer *out,

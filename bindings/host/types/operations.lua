@@ -37,6 +37,7 @@
 ---@field version integer
 ---@field file string
 ---@field changed? boolean From `deploy`.
+---@field warnings? string[] From `deploy`, if there are any.
 ---@field current? boolean From `versions`, like the rest.
 ---@field deployed? number
 ---@field live? integer
