@@ -159,7 +159,21 @@ modes.describe_once("an HTTP call", function(deploy)
 
   it("fails with the error of the function that answers it", function()
     local node = deploy(FETCHER)
-    node:answer_http(function() node:now() end)
-    assert.matches("answer_http raises", node:error_of("main", { url = "http://t.test/" }).message)
+    for _, method in ipairs { "list", "close" } do
+      node:answer_http(function() node[method](node) end)
+      local err = node:error_of("result", node:start("main", { url = "http://t.test/" }))
+      assert.matches("answer_http raises: .*in the middle of an operation", err.message)
+    end
+  end)
+
+  it("is answered by a function that can read the clock", function()
+    local node, times = deploy(FETCHER), {}
+    local start = node:now()
+    node:answer_http(function() times[#times + 1] = node:now() - start end)
+    node:start("main", { url = "http://t.test/" })
+    node:advance { at = start + 4 }
+    assert.are.same({ 0, 1, 3 }, times)
+    assert.are.equal(start + 4, node:now())
+    assert.are.equal("bad_value", node:error_of("advance", { at = start }).code)
   end)
 end)

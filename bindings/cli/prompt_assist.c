@@ -10,7 +10,7 @@
 
 static const char *const extras[][2] = {
     {"now", "Give the node's time, in Unix seconds."},
-    {"advance", "advance(duration): let that much time pass."},
+    {"advance", "advance(duration), or advance{at = time}: let time pass."},
     {"set_time", "set_time(time): set the virtual clock."},
     {"crash", "Drop all that is not stored."},
     {"restart", "restart { downtime, workers }: crash, and recover."},

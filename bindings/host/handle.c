@@ -72,9 +72,14 @@ static struct handle *check_receiver(lua_State *L, const char *type) {
     return handle;
 }
 
+static _Noreturn void refuse_busy(lua_State *L) {
+    value_raise(L, STEMMA_REFUSED, "the node is in the middle of an operation, and can only tell the time");
+}
+
 void *handle_check(lua_State *L, const char *type) {
     struct handle *handle = check_receiver(L, type);
     if (!handle->endpoint) value_raise(L, STEMMA_UNAVAILABLE, "this %s is closed", type);
+    if (handle->is_busy) refuse_busy(L);
     return handle;
 }
 
@@ -89,6 +94,7 @@ static int handle_operate(lua_State *L) { /* Its upvalues are the type and the o
 
 static int handle_close(lua_State *L) { /* Its upvalue is the type. */
     struct handle *handle = check_receiver(L, lua_tostring(L, lua_upvalueindex(1)));
+    if (handle->is_busy) refuse_busy(L);
     if (handle->endpoint) handle->endpoint->close(handle->endpoint);
     handle->endpoint = NULL;
     buffer_free(&handle->arguments);

@@ -10,6 +10,7 @@
 /* The first member of its userdata. It owns the buffers, so that a raise loses nothing. */
 struct handle {
     struct endpoint *endpoint; /* NULL until opened, and once closed. */
+    bool is_busy;              /* In the middle of an operation, which has called a function of the user's. */
     struct buffer arguments, answer;
 };
 

@@ -6,15 +6,20 @@
 static struct local *check_local(lua_State *L) { return &((struct kit *)handle_check(L, KIT))->local; }
 
 static int kit_now(lua_State *L) { /* node:now() */
-    lua_pushnumber(L, (double)local_now_ms(check_local(L)) / 1000);
+    struct kit *kit = luaL_testudata(L, 1, KIT);
+    lua_pushnumber(L, (double)local_now_ms(kit && kit->handle.is_busy ? &kit->local : check_local(L)) / 1000);
     return 1;
 }
 
-static int kit_advance(lua_State *L) { /* node:advance(duration) */
+static int kit_advance(lua_State *L) { /* node:advance(when) */
     struct local *local = check_local(L);
-    int64_t duration_ms = library_check_duration(L, 2, "the duration of advance");
+    int64_t now_ms = local_now_ms(local);
+    int64_t time_ms = lua_istable(L, 2) && lua_getfield(L, 2, "at") != LUA_TNIL
+                          ? library_check_time(L, lua_gettop(L), "at")
+                          : now_ms + library_check_duration(L, 2, "the duration of advance");
+    if (time_ms < now_ms) value_raise(L, STEMMA_BAD_VALUE, "that time has passed; only set_time goes back");
     struct error error;
-    if (local_run_until(local, local_now_ms(local) + duration_ms, &error)) value_raise_error(L, &error);
+    if (local_run_until(local, time_ms, &error)) value_raise_error(L, &error);
     return 0;
 }
 

@@ -27,8 +27,7 @@ static int answer(void *context, struct bytes request, struct buffer *response, 
     struct kit *kit = context;
     lua_State *L = kit->answerer;
     struct question question = {request, response};
-    struct endpoint *endpoint = kit->handle.endpoint;
-    kit->handle.endpoint = NULL; /* The node is in the middle of an operation, and cannot take another. */
+    kit->handle.is_busy = true;
     lua_pushcfunction(L, explain);
     lua_pushcfunction(L, ask);
     lua_pushvalue(L, 1);
@@ -38,7 +37,7 @@ static int answer(void *context, struct bytes request, struct buffer *response, 
             ? 0
             : error_set(error, STEMMA_FAILED, "the function of answer_http raises: %s", lua_tostring(L, -1));
     lua_settop(L, 1);
-    kit->handle.endpoint = endpoint;
+    kit->handle.is_busy = false;
     return rc;
 }
 

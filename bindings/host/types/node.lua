@@ -61,8 +61,8 @@ local Node = {}
 function Node:now() end
 
 ---Moves the clock, and lets all happen that falls due on the way.
----@param duration stemma.Duration
-function Node:advance(duration) end
+---@param when stemma.Duration|{ at: stemma.Time }
+function Node:advance(when) end
 
 ---Steps the clock, also backwards, as when a wall clock is set.
 ---@param time stemma.Time
