@@ -290,6 +290,22 @@ modes.describe("an error in init or run", function(deploy)
   end
 end)
 
+modes.describe("a root that fails", function(deploy)
+  it("is logged, unless somebody waits for its result", function()
+    local node = deploy [[
+      function main:run()
+        self:sleep(1)
+        error { code = "unpaid", message = "no payment" }
+      end ]]
+    node:error_of("result", node:start("/main:awaited"))
+    node:start("/main:alone")
+    node:advance(1)
+    local logs = node:logs()
+    assert.are.equal(1, #logs)
+    assert.are.same({ "/main:alone", "warn", "failed: no payment" }, { logs[1].path, logs[1].level, logs[1].text })
+  end)
+end)
+
 modes.describe("a stalled instance", function(deploy)
   local BUGGY_FOR_A_MINUTE = [[
     function main:run()

@@ -30,8 +30,8 @@ static void report(struct node *node, const struct upgrade *upgrade) {
     buffer_add(&list, buffer_bytes(&upgrade->stayed));
     if (tree_parse(&stayed, buffer_bytes(&list), ANSWER_LEVELS, &unread) == 0) {
         const msgpack_object *first = answer_list(&stayed.root).ptr;
-        buffer_printf(&text, "was not upgraded, as %zu in all were not: %.*s", upgrade->stayed_count,
-                      BYTES_ARGS(answer_text(first, "reason")));
+        buffer_printf(&text, "an automatic upgrade has left %zu behind, and this one because: %.*s",
+                      upgrade->stayed_count, BYTES_ARGS(answer_text(first, "reason")));
         node_log(node, &(struct notice){.level = LOG_WARN,
                                         .time_ms = engine_now_ms(node->engine),
                                         .path = answer_text(first, "path"),

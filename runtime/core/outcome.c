@@ -98,6 +98,15 @@ static int64_t expiry_ms(const struct core *core, const struct instance *instanc
     return instance->version->keep_ms == NEVER_MS ? NEVER_MS : core->now_ms + instance->version->keep_ms;
 }
 
+/* No parent or caller hears of it, and its record will go. */
+static void log_failure(struct core *core, const struct instance *instance, struct bytes error) {
+    struct buffer text = {0};
+    buffer_add(&text, BYTES("failed: "));
+    perform_explain(error, &text);
+    post_notice(core, instance, NOTICE_LOG, LOG_WARN, buffer_bytes(&text), NO_BYTES);
+    buffer_free(&text);
+}
+
 void outcome_publish(struct core *core, struct instance *instance) {
     const struct message *outcome = outcome_of(instance);
     int64_t expire_ms = expiry_ms(core, instance);
@@ -111,8 +120,10 @@ void outcome_publish(struct core *core, struct instance *instance) {
         item_remove(core, instance, item);
         ring_append(&late, &item->link);
     }
-    tell_everyone(core, instance, outcome);
     bool is_child = instance->parent || path_parent(instance_path(instance)).size;
+    if (outcome->number == STATUS_FAILED && !is_child && !item_first(instance, LIST_WATCHERS))
+        log_failure(core, instance, message_payload(outcome));
+    tell_everyone(core, instance, outcome);
     if (is_child && (outcome->number != STATUS_LOST || instance_has(instance, INSTANCE_PARENT_DURABLE))) {
         struct message *notice =
             message_new(MESSAGE_CHILD_ENDED, NO_BYTES, message_payload(outcome), NO_BYTES);
