@@ -160,8 +160,8 @@ describe("a global that nothing sets", function()
   it("gets a warning, once, unless the code only tests it", function()
     local folder <close> = files.scratch()
     folder:write("lib.lua", "return function()\n  return stemma.null, RATE, (unpack or table.unpack), jit == nil\nend")
-    folder:write("order.lua", HEAD .. 'stemma.process("other")\nrequire "lib"\nRATE = 2\nfunction order:run() totl() end')
-    local warnings = { "lib.lua:2: the global 'stemma' is always nil", "order.lua:6: the global 'totl' is always nil" }
+    folder:write("order.lua", HEAD .. 'stemma.process("other")\nrequire "lib"\nRATE = 2\nfunction order:run() f() end')
+    local warnings = { "lib.lua:2: the global 'stemma' is always nil", "order.lua:6: the global 'f' is always nil" }
     local node <close> = require("stemma.testing").new()
     assert.are.same(warnings, node:deploy(folder.path)[1].warnings)
     assert.is_nil(node:deploy { ["order.lua"] = HEAD .. "function order:run() return type(order) end" }[1].warnings)
