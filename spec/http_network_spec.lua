@@ -33,7 +33,8 @@ local function call(node, request) return node:start("main", request, { wait = t
 
 describe("an HTTP call over the network #threads", function()
   local site, node
-  before_each(function() site, node = web.start(), open { workers = 2, secrets = { KEY = SECRET, HOOK = "T0/B0" } } end)
+  local secrets = { KEY = SECRET, HOOK = "T0/B0", PASSWORD = "open" }
+  before_each(function() site, node = web.start(), open { workers = 2, secrets = secrets } end)
   after_each(function()
     local _ <close> = site
     node:close()
@@ -74,6 +75,7 @@ describe("an HTTP call over the network #threads", function()
       { "unavailable", "connect", { url = "http://127.0.0.1:" .. select(2, away:getsockname()), body = "" } },
       { "limit", "10 redirects", { url = site.url .. "/c?do=302&location=again" } },
       { "limit", "larger than", { url = site.url .. "/d?do=endless" } },
+      { "limit", "too long", { url = site.url .. "/d?do=wide" } },
       { "refused", "neither http", { url = site.url .. "/e?do=302&location=file:///nothing" } },
     } do
       local err = call(node, case[3])
@@ -110,6 +112,16 @@ describe("an HTTP call over the network #threads", function()
     assert.are.equal(404, node:result(path).response.status)
     assert.are.equal(1, #site:seen("/T0/B0"))
     assert.not_matches("T0/B0", stemma.json.encode { node:result(path), node:history(path) })
+  end)
+
+  it("finds a secret that has left as the password of its URL", function()
+    node:deploy { ["login.lua"] = [[
+      local stemma = require "stemma"
+      local login = stemma.process("login")
+      function login:run(url) return self:http { url = stemma.secret("PASSWORD", url) }.body end ]] }
+    local body = node:start("login", "http://ada:%s@127.0.0.1:" .. site.port .. "/a?do=echo", { wait = true })
+    assert.are.equal("Basic YWRhOm9wZW4=", site:seen()[1].headers.authorization)
+    assert.matches("Basic [secret PASSWORD]", body, 1, true)
   end)
 
   it("raises not_found for a secret that is not set", function()

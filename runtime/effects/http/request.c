@@ -179,11 +179,27 @@ static void forget_url(struct exchange *exchange) {
     exchange->given_url.size = 0;
 }
 
+/* A URL's user and password leave in base64. */
+static void note_login(struct exchange *exchange, struct bytes name) {
+    char *user = NULL, *password = NULL;
+    curl_url_get(exchange->url, CURLUPART_USER, &user, CURLU_URLDECODE);
+    curl_url_get(exchange->url, CURLUPART_PASSWORD, &password, CURLU_URLDECODE);
+    if (user || password) {
+        char *login = g_strconcat(user ? user : "", ":", password, NULL),
+             *encoded = g_base64_encode((const guchar *)login, strlen(login));
+        note_secret(exchange, name, encoded);
+        g_free(encoded);
+        g_free(login);
+    }
+    curl_free(password);
+    curl_free(user);
+}
+
 /* Joined as text: libcurl would change the case of the escapes, which a signature may cover. */
 static void make_url(struct exchange *exchange, const msgpack_object *request) {
     struct buffer url = {0}, query = {0};
-    fill(exchange, tree_get(request, "url"), &url);
-    bool is_given = url.size;
+    const msgpack_object *word = tree_get(request, "url");
+    bool is_secret = fill(exchange, word, &url), is_given = url.size;
     const char *fragment = memchr(buffer_bytes(&url).data, '#', url.size);
     if (fragment) url.size = (size_t)(fragment - url.data);
     write_pairs(exchange, tree_get(request, "query"), write_parameter, &query);
@@ -195,6 +211,7 @@ static void make_url(struct exchange *exchange, const msgpack_object *request) {
         if (is_given && go_to(exchange, url.data, STEMMA_BAD_VALUE, "the url"))
             buffer_add(&exchange->given_url, buffer_bytes(&url));
     }
+    if (is_secret) note_login(exchange, tree_text(word->via.array.ptr));
     buffer_free(&url);
     buffer_free(&query);
 }

@@ -146,6 +146,8 @@ void transfer_end(struct transfer *transfer, CURLcode result) {
     transfer->lines = NULL;
     if (result == CURLE_OK && !transfer->has_head) /* libcurl takes that for a whole answer with no body. */
         exchange_lose(exchange, STEMMA_UNAVAILABLE, "the connection closed within the answer's headers");
+    if (result == CURLE_OUT_OF_MEMORY && transfer->begun && !exchange->error.code) /* Past 100 KiB. */
+        error_set(&exchange->error, STEMMA_LIMIT, "a header of the response is too long");
     if (result == CURLE_OK || exchange->error.code) return;
     if (transfer->refusal.code && !transfer->has_allowed) {
         exchange->error = transfer->refusal;
