@@ -374,6 +374,25 @@ describe("a transaction", function()
     assert.are.same({ 4, { 2, 2, "end" } }, { total(node), mail(node) })
   end)
 
+  it("is delayed, and does not fail, by a start that leaves its database out", function()
+    local one, two = "sqlite:" .. folder.path .. "/one.db", "sqlite:" .. folder.path .. "/two.db"
+    local function start(databases) return testing.new { data = folder.path .. "/data", databases = databases } end
+    start { db = one, two = two }:close()
+    do
+      local node <close> = start { two = two }
+      node:deploy { ["main.lua"] = PRELUDE .. [[
+        function main.on:go() self.state.rows = self:transact(function(tx) return tx:query("db", "select 1 n") end) end
+      ]] }
+      node:send("/main", "go")
+      node:advance("1m")
+      assert.matches('database that is down.*"db".*no longer names it', node:why("/main").cause.message)
+      assert.are.equal("not_found", error_of(node.call, node, "/main:typo", "sql", { "bd", "select 1" }).code)
+    end
+    local node <close> = start { db = one }
+    node:advance("10s")
+    assert.are.same({ rows = { { n = 1 } } }, node:query("/main", "state"))
+  end)
+
   it("has its database named by --database, and leaves no marker", function()
     local file = folder.path .. "/é.db"
     local script = folder:write("main.lua", PRELUDE .. [[

@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "api/bridges.h"
+#include "api/databases.h"
 #include "api/metrics.h"
 #include "api/nodes.h"
 #include "api/tokens.h"
@@ -79,6 +80,7 @@ static int open_engine(struct node *node, struct error *error) {
     int rc = node->store ? 0 : open_store(node, folder, error);
     if (rc == 0 && !node->tokens) rc = tokens_open(node->store, &node->tokens, error);
     if (rc == 0) rc = bridges_choose_processes(node, error);
+    if (rc == 0) rc = databases_remember(node->store, &node->settings.effects, error);
     if (rc) return rc;
     node->failure.code = STEMMA_OK;
     node->effects = effects_open(&settings->effects, &settings->limits, &node->first->stand_in);

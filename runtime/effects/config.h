@@ -10,6 +10,7 @@ enum config_kind {
     CONFIG_AUTHORITIES,
     CONFIG_SECRET,
     CONFIG_DATABASE,
+    CONFIG_KNOWN_DATABASE, /* One that an earlier start has named. */
     CONFIG_STORE,
     CONFIG_BRIDGE_URL,
     CONFIG_BRIDGE_TOKEN,

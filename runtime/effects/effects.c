@@ -49,7 +49,8 @@ static bool take(struct outside *outside, const struct envelope *errand) {
 }
 
 static bool has_database(const struct outside *outside, struct bytes name) {
-    return config_find(effects_of(outside)->config, CONFIG_DATABASE, name);
+    const struct effects_config *config = effects_of(outside)->config;
+    return config_find(config, CONFIG_DATABASE, name) || config_find(config, CONFIG_KNOWN_DATABASE, name);
 }
 
 static bool has_bridge(const struct outside *outside, struct bytes name) {

@@ -15,7 +15,7 @@ void session_roll_back(struct runner *runner) {
 static bool join(struct runner *runner, struct database *database, enum isolation isolation,
                  const char *key) {
     if (runner_line(runner, database)->in_transaction) return true;
-    if (database == runner->database) return runner_begin(runner, database, isolation, key);
+    if (database == runner->database || !database->url) return runner_begin(runner, database, isolation, key);
     runner->troubled = database;
     if (database->driver != &driver_postgresql || runner->database->driver != &driver_postgresql)
         return trouble_own(&runner->trouble, STEMMA_REFUSED,
