@@ -49,6 +49,12 @@ local function run_page(page, text)
   end
 end
 
+local function anchors_of(text)
+  local anchors = {}
+  for heading in text:gmatch("\n#+ ([^\n]+)") do anchors[heading:lower():gsub("[^%w _-]", ""):gsub(" ", "-")] = true end
+  return anchors
+end
+
 local pages = { "README.md" }
 for _, name in ipairs(files.list("docs", ".md")) do table.insert(pages, "docs/" .. name) end
 
@@ -62,10 +68,14 @@ for _, page in ipairs(pages) do
       it("has Lua examples that do what it says", function() run_page(page, text) end)
     end
 
-    it("is listed in the README, and links only to files that exist", function()
+    it("is listed in the README, and links only to files and headings that exist", function()
       assert.is_true(page == "README.md" or files.read("README.md"):find("(" .. page .. ")", 1, true) ~= nil)
       for target in text:gsub("```.-```", ""):gmatch("%]%(([^)#:]+)[)#]") do
         assert.is_not_nil(lfs.attributes(page:gsub("[^/]*$", "") .. target), target)
+      end
+      for target, anchor in text:gmatch("%]%(([^)#:]*)#([^)]+)%)") do
+        local linked = target == "" and text or files.read(page:gsub("[^/]*$", "") .. target)
+        assert.is_true(anchors_of(linked)[anchor], target .. "#" .. anchor)
       end
     end)
   end)
