@@ -13,7 +13,7 @@ target_compile_options(simulate PRIVATE -U_FORTIFY_SOURCE -fno-profile-use)
 target_link_options(simulate PRIVATE -no-pie -fno-profile-use)
 
 set(REPLACED system.c)
-if(NOT STEMMA_SANITIZE)
+if(NOT STEMMA_SANITIZE MATCHES address)
   list(APPEND REPLACED arena.c)
 endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${REPLACED})
