@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "cli/output.h"
 #include "cli/program.h"
+#include "cli/serve_config.h"
 #include "host/local.h"
 
 const struct command check_command = {
@@ -11,7 +12,7 @@ const struct command check_command = {
     .help = "Check a file or folder as a deploy would, and list its processes.\n"
             "Exits with 2 if a script is wrong.",
     .example = "stemma check examples/orders",
-    .flags = (const struct flag[]){{"json", NULL, "Print JSON."}, FLAG_LIMIT, {0}},
+    .flags = (const struct flag[]){{"json", NULL, "Print JSON."}, FLAG_CONFIG, FLAG_LIMIT, {0}},
 };
 
 int check_main(int argc, char **argv) {
@@ -22,7 +23,7 @@ int check_main(int argc, char **argv) {
     settings.workers = 1;
     struct local local;
     struct error error;
-    if (options_settings(&line, &settings, &error) ||
+    if (serve_config_read_node(&settings, &line, &error) ||
         local_open(&local, &settings, (struct listener){0}, &error)) {
         output_error(&error);
         return EXIT_USAGE;

@@ -14,7 +14,10 @@
 #define PG_KEY_IS(path, scope) "(" PG_KEY ") = (stem(" path "), tag(" path "), " scope ")"
 #define PG_NOW_MS "(extract(epoch FROM clock_timestamp()) * 1000)::int8"
 #define PG_IS_MEMBER(run) "EXISTS (SELECT FROM cuts WHERE run = " run " AND NOT fenced)"
-#define PG_IS_LEASED_BY(run) "get_bit((SELECT leased FROM members WHERE run = " run "), part) = 1"
+#define PG_LEASES_OF(run) "(SELECT leased FROM members WHERE run = " run ")"
+/* The first test spares a member that has nothing a scan of all rows. */
+#define PG_IS_LEASED_BY(run)                                                                                 \
+    PG_LEASES_OF(run) " <> " PG_NO_SET " AND get_bit(" PG_LEASES_OF(run) ", part) = 1"
 
 /* A stretch of a member's log, which is folded in one transaction. Counted references keep it alive. */
 struct pg_stretch {

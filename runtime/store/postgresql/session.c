@@ -13,7 +13,7 @@ enum {
     LOOK_MS = 200,
     PAUSE_MS = 100
 };
-enum { MOST_VALUES = 16, NAME_BYTES = 32 };
+enum { MOST_VALUES = 16, NAME_BYTES = 32, SLOWEST_BYTES_A_MS = 8192 };
 
 /* Plans are made once, often while the tables are empty, so they are kept from scanning any. A node that has
  * frozen or gone must not keep its locks or sessions. */
@@ -59,12 +59,12 @@ void pg_fail(struct pg_session *session, enum pg_trouble trouble, const char *fo
                                             [PG_BURIED] = STEMMA_LOST,
                                             [PG_OVERTAKEN] = STEMMA_EXISTS,
                                             [PG_BROKEN] = STEMMA_UNAVAILABLE};
-    char cause[512];
+    char cause[768];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    cause[strcspn(cause, "\n")] = '\0';
+    g_strchomp(g_strdelimit(cause, "\n\t", ' ')); /* libpq has a line for each address that it has tried. */
     error_set(&session->failure, codes[trouble], "the store at %s %s", session->site->name, cause);
     session->trouble = trouble;
     session->troubled_us = g_get_monotonic_time();
@@ -163,6 +163,7 @@ void pg_queue(struct pg_session *session, const char *sql, const struct pg_value
     /* The server would hang up, which looks like trouble that passes. */
     if (total > 1000 << 20) pg_fail(session, PG_BROKEN, "cannot take more than 1,000 MiB in one write");
     if (session->trouble) return;
+    session->patience_ms = MIN(session->patience_ms + (int)(total / SLOWEST_BYTES_A_MS), MOST_PATIENCE_MS);
     char name[NAME_BYTES];
     snprintf(name, sizeof name, "%" PRIxPTR, (uintptr_t)sql);
     bool is_new = g_hash_table_add(session->prepared, (gpointer)sql);
