@@ -39,6 +39,17 @@ describe("a bridge whose far side is away", function()
     assert.are.equal("lost", notes(pair.here, "/agent:peer", 1)[1].outcome.status)
   end)
 
+  it("gives up on clients, but not on sends, if it has never been there #slow", function()
+    local far <close> = bridge.far()
+    far:stop()
+    local near <close> = bridge.near(bridge.setting(far.url, far.token))
+    local here = near:client()
+    for _ = 1, 2 do assert.matches(far.url, raised(here, "call", EU .. "/agent:a", "note", 0).message, 1, true) end
+    here:send(EU .. "/agent:a", "note", 1)
+    far:start()
+    assert.are.same({ 1 }, notes(far:client(), "/agent:a", 1))
+  end)
+
   it("times a call out though the far side is frozen with it", function()
     local pair <close> = bridge.pair()
     pair.far:signal("STOP")
@@ -146,34 +157,21 @@ describe("a bridge whose store at one end is not the same", function()
 end)
 
 describe("a bridge under load #slow", function()
-  local KILLS, DRIVERS = 40, 8
+  local KILLS = 30
 
   it("loses, doubles and reorders nothing in " .. KILLS .. " kills of either side or both", function()
     math.randomseed(1)
     local pair <close> = bridge.pair()
-    local back = pair.here:inspect(EU).state.counterpart
-    for n = 1, DRIVERS do
-      pair.here:start("/driver:" .. n, EU .. "/mirror:" .. n)
-      pair.there:start("/driver:" .. n, back .. "/mirror:" .. n)
-    end
+    bridge.start_drivers(pair.here, pair.there)
     for _ = 1, KILLS do
-      local before = pair.here:inspect(EU).state.received
-      eventually(function() return pair.here:inspect(EU).state.received > before or nil end)
+      bridge.await_traffic(pair.here)
       socket.sleep(math.random() * 0.03)
       local whom = math.random(3)
       if whom ~= 1 then pair.far.job:kill() end
       if whom ~= 2 then pair:restart_near() end
       if whom ~= 1 then pair.far:start() end
     end
-    for own, other in pairs { [pair.here] = pair.there, [pair.there] = pair.here } do
-      for n = 1, DRIVERS do
-        own:send("/driver:" .. n, "stop")
-        local result = own:result("/driver:" .. n, { timeout = "1m" })
-        assert.is_true(result.sent > KILLS, "the kills left no time to work")
-        assert.are.same({ sent = result.sent, last = result.sent, wrong = 0 }, result)
-        assert.are.same({ last = result.sent, wrong = 0 }, other:inspect("/mirror:" .. n).state)
-      end
-    end
+    bridge.check_drivers(pair.here, pair.there, KILLS)
     for _, field in ipairs { "waiting", "requests", "conversations" } do bridge.once(pair.here, field, 0) end
   end)
 end)

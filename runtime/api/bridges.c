@@ -125,19 +125,20 @@ static void on_version(void *is_taken, const struct version_row *row) {
 }
 
 /* A program may have a process of its own called "bridge". So the name is reserved only in a store that has
- * had bridges in its config, where it stays so for the instances that those have left. */
+ * had bridges in its config, where it stays so for the instances that those have left. In a cluster it
+ * is wherever it is free: a node whose config has no bridge yet must be able to take one over. */
 static int reserve_name(struct node *node, bool *is_reserved, struct error *error) {
     struct store *store = node->store;
     bool is_taken = false;
     if (store->notes(store, NOTE_KIND, on_note, is_reserved, error)) return (int)error->code;
-    if (*is_reserved || !config_next(&node->settings.effects, CONFIG_BRIDGE_URL, &(struct config_entry){0}))
-        return 0;
+    bool has_any = config_next(&node->settings.effects, CONFIG_BRIDGE_URL, &(struct config_entry){0});
+    if (*is_reserved || (!has_any && !store->commons)) return 0;
     if (store->versions(store, on_version, &is_taken, error)) return (int)error->code;
-    if (is_taken)
+    if (is_taken && has_any)
         return error_set(error, STEMMA_BAD_VALUE,
                          "bridges: the store has a process called 'bridge', so its paths cannot be bridges");
-    *is_reserved = true;
-    return store->set_note(store, NOTE_KIND, BYTES("reserved"), BYTES("1"), error);
+    *is_reserved = !is_taken;
+    return has_any ? store->set_note(store, NOTE_KIND, BYTES("reserved"), BYTES("1"), error) : 0;
 }
 
 int bridges_choose_processes(struct node *node, struct error *error) {

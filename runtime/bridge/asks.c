@@ -203,6 +203,7 @@ void asks_on_reply(struct bridge *bridge, const struct frame *frame) {
 /* A queue's delivery waits as a send does: failing it would end the subscription. */
 static bool is_hopeless(const struct bridge *bridge, const struct message *ask, bool has_left) {
     if (bridge->instance->phase || message_has(ask, ASK_IMPATIENT)) return true;
+    if (bridge_is_astray(bridge) && !message_sender(ask) && !has_left) return true;
     if (bridge->trouble.code == STEMMA_UNAVAILABLE || ask->number == CROSS_DELIVER) return false;
     return !has_left || bridge->trouble.code == STEMMA_LOST;
 }

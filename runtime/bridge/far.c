@@ -5,6 +5,8 @@
 
 enum { ABSENT_MS = 5000 };
 
+#define ID_POLL item_name(LIST_KEPT, KEPT_POLL, 0)
+
 static struct head head_of(const struct message *request, struct bytes *frames) {
     struct head head;
     struct error unused; /* It has been read before. */
@@ -41,8 +43,19 @@ static void answer(struct bridge *bridge, struct message *request, struct mark m
     message_free(&bridge->core->places, request);
 }
 
+static void forget_poll(struct bridge *bridge) {
+    if (bridge->counts[KEPT_POLL]) kept_drop(bridge, item_find(bridge->instance, LIST_KEPT, ID_POLL));
+}
+
+/* In a cluster a connection outlasts this instance's move to another node, and would wait in vain. */
+static void keep_poll(struct bridge *bridge) {
+    forget_poll(bridge);
+    if (bridge->core->options.roster) kept_add(bridge, KEPT_POLL, ID_POLL, message_stub(bridge->poll));
+}
+
 static void answer_poll(struct bridge *bridge, bool with_frames) {
     bridge->heard_ms = bridge->core->now_ms;
+    forget_poll(bridge);
     answer(bridge, g_steal_pointer(&bridge->poll), bridge->acknowledged, with_frames);
 }
 
@@ -54,6 +67,7 @@ static void hold_poll(struct bridge *bridge, struct message *request) {
     standing_come_up(bridge);
     /* It has no deadline, so it only asks whether we are there. */
     if (!request->time_ms) answer_poll(bridge, true);
+    if (bridge->poll) keep_poll(bridge);
 }
 
 void far_on_request(struct bridge *bridge, struct message *request) {
@@ -99,6 +113,10 @@ bool far_on_withdrawal(struct bridge *bridge, struct message *withdrawal) {
 }
 
 int64_t far_turn(struct bridge *bridge) {
+    if (!bridge->poll && bridge->counts[KEPT_POLL]) {
+        bridge->poll = message_stub(item_find(bridge->instance, LIST_KEPT, ID_POLL));
+        answer_poll(bridge, false);
+    }
     bool has_mail = bridge->counts[KEPT_OUTGOING];
     if (bridge->poll && has_mail && !instance_has(bridge->instance, INSTANCE_SUSPENDED))
         answer_poll(bridge, true);
@@ -110,5 +128,6 @@ int64_t far_turn(struct bridge *bridge) {
 }
 
 void far_close(struct bridge *bridge) {
+    forget_poll(bridge);
     if (bridge->poll) disown(bridge->core, g_steal_pointer(&bridge->poll));
 }

@@ -3,7 +3,7 @@
  * would be written to disk, and would move a virtual clock. */
 #include "bridge/parts.h"
 
-enum { POLL_MS = 20000, FIRST_PAUSE_MS = 25, LONGEST_PAUSE_MS = 1000 };
+enum { POLL_MS = 15000, FIRST_PAUSE_MS = 25, LONGEST_PAUSE_MS = 1000 };
 
 bool near_admits(struct core *core, struct bytes mount, struct message *message) {
     if (core->options.outside->has_bridge(core->options.outside, path_id(mount))) return true;
@@ -70,15 +70,18 @@ static int take_answer(struct bridge *bridge, enum verb verb, const struct messa
 }
 
 static void on_failure(struct bridge *bridge, enum verb verb, struct error *error) {
-    struct channel *channel = &bridge->channels[verb], *push = &bridge->channels[VERB_PUSH];
+    struct channel *channel = &bridge->channels[verb], *other = &bridge->channels[!verb];
     channel->pause_ms = CLAMP(channel->pause_ms * 2, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
-    /* Whatever comes back may have another store, and that should show before anything is sent to it. */
-    if (!push->pause_ms) push->pause_ms = channel->pause_ms;
+    /* Whatever comes back may have another store, which only a try of each direction shows. A poll that is
+     * under way may be on a dead connection, and could take long to find that out. */
+    if (!other->pause_ms && verb == VERB_PUSH) other->errand = 0;
+    if (!other->pause_ms) other->pause_ms = FIRST_PAUSE_MS;
     if (error->code == STEMMA_LOST)
         error_prefix(error,
                      "a store was replaced, or the other end was terminated; terminate %.*s to start afresh",
                      BYTES_ARGS(instance_path(bridge->instance)));
     standing_go_down(bridge, error);
+    if (verb == VERB_POLL && !bridge->life && ++bridge->vain_polls == VAIN_POLLS) asks_give_up(bridge);
 }
 
 void near_on_answer(struct bridge *bridge, struct message *answer) {

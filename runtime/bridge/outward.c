@@ -25,6 +25,8 @@ static int check(struct bridge *bridge, const struct message *message, enum cros
     enum error_code trouble = bridge->trouble.code;
     if (trouble && (trouble != STEMMA_UNAVAILABLE || asks_is_impatient(message, crossing)))
         return standing_explain(bridge, error);
+    if (bridge_is_astray(bridge) && !message_sender(message) && crossing != CROSS_SEND)
+        return standing_explain(bridge, error);
     if (message_sender(message) || !is_mail(crossing)) return 0;
     if (outbox_is_full(bridge, 1))
         return error_set(error, STEMMA_FULL, "%.*s has %zu messages waiting; try again later",

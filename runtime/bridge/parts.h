@@ -17,6 +17,7 @@ enum kept {
     KEPT_CONVERSATION,
     KEPT_SUBSCRIPTION,
     KEPT_HOLD,
+    KEPT_POLL,
     KEPT_COUNT
 };
 
@@ -47,6 +48,7 @@ struct bridge {
     GQueue overdue;     /* See asks.c. */
     size_t counts[KEPT_COUNT], outbox_bytes;
     size_t their_most_bytes; /* 0 until they have been heard. */
+    unsigned vain_polls;     /* Before the far side has ever answered. */
     bool is_crowded, is_awaiting, is_sending;
     struct error trouble; /* With STEMMA_UNAVAILABLE it may pass by itself. */
     uint64_t complaint;   /* A hash of the last. */
@@ -61,6 +63,11 @@ struct bridge {
 static inline struct bridge *bridge_of(const struct instance *instance) { return instance->extras->built; }
 static inline bool bridge_is_near(const struct bridge *bridge) {
     return bridge->instance->version->built_in == &bridge_near_process;
+}
+/* One that has never got through, in several seconds, more likely has a wrong URL than an outage. */
+enum { VAIN_POLLS = 10 };
+static inline bool bridge_is_astray(const struct bridge *bridge) {
+    return !bridge->life && bridge->vain_polls >= VAIN_POLLS;
 }
 static inline uint64_t bridge_mask(const struct bridge *bridge, uint64_t incarnation) {
     return incarnation && incarnation != bridge->mask ? incarnation ^ bridge->mask : incarnation;

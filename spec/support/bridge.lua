@@ -1,4 +1,5 @@
 -- Two real servers, of which the near one mounts the far one as /bridge:eu: `local pair <close> = bridge.pair()`.
+local assert = require "luassert"
 local server = require "spec.support.server"
 
 local bridge = {}
@@ -64,6 +65,36 @@ function bridge.logged(node, text)
   end)
 end
 
+local DRIVERS = 8
+
+---Sets numbered messages going, both ways, from clients of the two sides.
+function bridge.start_drivers(here, there)
+  local back = bridge.once(here, "link", "up").counterpart
+  for n = 1, DRIVERS do
+    here:start("/driver:" .. n, "/bridge:eu/mirror:" .. n)
+    there:start("/driver:" .. n, back .. "/mirror:" .. n)
+  end
+end
+
+function bridge.await_traffic(here)
+  local before = here:inspect("/bridge:eu").state.received
+  server.eventually(function() return here:inspect("/bridge:eu").state.received > before or nil end)
+end
+
+---Stops them, and checks that each number has arrived once and in turn, and come back so.
+---@param least integer Numbers that each must have sent.
+function bridge.check_drivers(here, there, least)
+  for own, other in pairs { [here] = there, [there] = here } do
+    for n = 1, DRIVERS do
+      own:send("/driver:" .. n, "stop")
+      local result = own:result("/driver:" .. n, { timeout = "1m" })
+      assert.is_true(result.sent > least, "there was no time to work")
+      assert.are.same({ sent = result.sent, last = result.sent, wrong = 0 }, result)
+      assert.are.same({ last = result.sent, wrong = 0 }, other:inspect("/mirror:" .. n).state)
+    end
+  end
+end
+
 ---@class spec.Pair
 ---@field far spec.Server
 ---@field near spec.Server
@@ -95,11 +126,15 @@ function bridge.pair(options)
   options = options or {}
   local far = bridge.far { config = options.far }
   local pair = setmetatable({ far = far, there = far:client() }, Pair)
-  local token = options.token and pair.there:token(nil, nil, options.token).token or far.token
-  pair.near = bridge.near(bridge.setting(far.url, token, options.bridge) .. (options.near or ""))
-  pair.here = pair.near:client()
-  bridge.once(pair.here, "link", "up")
-  return pair
+  local started, trouble = pcall(function()
+    local token = options.token and pair.there:token(nil, nil, options.token).token or far.token
+    pair.near = bridge.near(bridge.setting(far.url, token, options.bridge) .. (options.near or ""))
+    pair.here = pair.near:client()
+    bridge.once(pair.here, "link", "up")
+  end)
+  if started then return pair end
+  local _ <close> = pair
+  error(trouble, 0)
 end
 
 return bridge
