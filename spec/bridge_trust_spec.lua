@@ -27,7 +27,8 @@ describe("a bridge's rights", function()
 
     here:send(EU .. "/queue:closed", "letter", 5, { headers = { a = 1 } })
     local dead = dead_letter(here)
-    assert.are.same({ 5, { a = 1, origin = EU .. "/queue:closed", reason = "refused" } }, { dead.payload, dead.headers })
+    assert.are.equal(5, dead.payload)
+    assert.are.same({ a = 1, origin = EU .. "/queue:closed", reason = "refused" }, dead.headers)
     bridge.logged(pair.near, "the other side has refused a message")
 
     here:start("/agent:shown")
@@ -70,13 +71,16 @@ describe("the far side", function()
   end
   local function head(key, count) return record { 1, 0, 1 << 24, "/bridge:x", count, 0, 0, 0, key } end
   local function frame(fields) return record { 0, 0, 0 } .. record(fields) end
-  local function send(to, name, payload, flags) return frame { 1, flags or 0, 0, 0, to, 0, "", 0, 0, 0, 0, name, payload } end
+  local function send(to, name, payload, flags)
+    return frame { 1, flags or 0, 0, 0, to, 0, "", 0, 0, 0, 0, name, payload }
+  end
 
   it("takes a batch once, whatever flags it claims, and survives any other", function()
     local far <close> = bridge.far()
     local there = far:client()
     local function exchange(batch)
-      return far:request("POST /v1/exchange", string.pack(">Bs4", 0xc6, batch), { ["Content-Type"] = "application/msgpack" }).status
+      local headers = { ["Content-Type"] = "application/msgpack" }
+      return far:request("POST /v1/exchange", string.pack(">Bs4", 0xc6, batch), headers).status
     end
     there:start("/vault")
     local batch = head("k", 0) .. send("/agent:a", "note", "\1", -2) .. send("/agent:a", "note", "\xc1")
@@ -93,14 +97,16 @@ describe("the far side", function()
     local function any(list) return list[math.random(#list)] end
     local paths = { "", "/agent:b", "/queue:q", "/topic:t", "/topic:t/queue:q", "/vault/agent:inside", "/job:j", "x",
       "/_transaction:1", "/_bridge:1/agent:b", "/agent:b/wisp" }
-    local blobs = { "", "\1", "\x80", "\xc1", "\x81\xa6status\1", record { "\x80", -1, "a >", -1, 4, 0, 1, 1, 1, -1, -1 },
+    local blobs = { "", "\1", "\x80", "\xc1", "\x81\xa6status\1",
+      record { "\x80", -1, "a >", -1, 4, 0, 1, 1, 1, -1, -1 },
       record { "", 1, "", 1, 7 }, record { "", 0, "", 1, 9 }, record { 1, 1, "\1", "x", "y" } }
     local function numeral() return any { 0, 0, 1, 3, -1, math.random(1 << 40) } end
     for round = 1, 40 do
       local frames = { head("fuzz" .. round, 0) }
       for i = 1, 100 do
-        frames[i + 1] = frame { math.random(0, 27), any { 0, 1, -1 }, numeral(), numeral(), any(paths), any { 0, 0, 0, 5 },
-          any(paths), numeral(), numeral(), numeral(), numeral(), any { "echo", "note", "" }, any(blobs), any(blobs) }
+        frames[i + 1] = frame { math.random(0, 27), any { 0, 1, -1 }, numeral(), numeral(), any(paths),
+          any { 0, 0, 0, 5 }, any(paths), numeral(), numeral(), numeral(), numeral(), any { "echo", "note", "" },
+          any(blobs), any(blobs) }
       end
       assert.are.equal(200, exchange(table.concat(frames)))
     end
@@ -124,7 +130,8 @@ describe("a bridge's config", function()
     far:start()
     local here = near:client()
     here:call(EU .. "/agent:a", "echo")
-    for name, text in pairs { token = "401.*the token is wrong", url = "elsewhere answers 401", secret = "no secret UNSET" } do
+    local causes = { token = "401.*the token is wrong", url = "elsewhere answers 401", secret = "no secret UNSET" }
+    for name, text in pairs(causes) do
       for _ = 1, 2 do
         local err = raised(here, "call", "/bridge:" .. name .. "/agent:a", "echo")
         assert.are.equal("refused", err.code)
@@ -152,7 +159,9 @@ describe("a bridge's config", function()
   end)
 
   it("leaves the name `bridge` to programs that have no bridges", function()
-    local source = { ["bridge.lua"] = 'require("stemma").process("bridge", { on_demand = true }).on.hi = function() return 1 end' }
+    local source = {
+      ["bridge.lua"] = 'require("stemma").process("bridge", { on_demand = true }).on.hi = function() return 1 end',
+    }
     local node <close> = testing.new()
     node:deploy(source)
     assert.are.equal(1, node:call("/bridge:eu", "hi"))

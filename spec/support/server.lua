@@ -66,11 +66,12 @@ end
 ---Starts it again after its end, on another port.
 function Server:start()
   local options, folder = self.options, self.folder
+  local listen = options.listen or "127.0.0.1:0"
   local given = options.token == nil and "a-token-for-specs" or options.token or ""
   local words = { "sh", "-c", 'exec env "$@" 2>>"$0"', folder:write("log", ""), "STEMMA_TOKEN=" .. given }
   for _, list in ipairs {
     options.under or {},
-    { shell.STEMMA, "serve", "--data", self.data, "--listen", options.listen or "127.0.0.1:0", options.path },
+    { shell.STEMMA, "serve", "--data", self.data, "--listen", listen, options.path },
     options.config and { "--config", folder:write("config.lua", options.config) } or {},
     options,
   } do
