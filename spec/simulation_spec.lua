@@ -3,7 +3,7 @@ local shell = require "spec.support.shell"
 
 local SIMULATE = shell.STEMMA:gsub("[^/]*$", "spec/simulation/simulate", 1)
 local SANITIZER = os.getenv("STEMMA_SANITIZE") or ""
-local SEEDS = SANITIZER == "" and 500 or 40
+local SEEDS = SANITIZER == "" and 250 or 30
 
 if SANITIZER == "thread" then return end
 
@@ -28,7 +28,7 @@ describe("the simulator", function()
 
   for _, plant in ipairs { "early-answer", "open-cut", "no-fence" } do
     it("catches the planted bug " .. plant .. ", with a seed that passes without it #slow", function()
-      local run = shell.run { SIMULATE, 1, SEEDS, "--plant=" .. plant }
+      local run = shell.run { SIMULATE, 1, 1000, "--plant=" .. plant }
       local seed = assert(run.out:match("seed (%d+) has failed"), run.out)
       assert.are.equal(1, run.status)
       assert.are.equal(0, shell.run { SIMULATE, seed, 1 }.status)

@@ -4,7 +4,7 @@ package.path = "?.lua"
 local faults = require "spec.simulation.faults"
 local world = require "spec.simulation.world"
 
-local PATIENCE = 120
+local PATIENCE, LATENCIES = 120, { 0.0002, 0.002, 0.02 }
 local WORKLOADS = {}
 for name in ("bank bank bank chaos chaos generated mill mill relay relay walkers"):gmatch("%a+") do
   table.insert(WORKLOADS, (require("spec.simulation.workloads." .. name)))
@@ -48,7 +48,7 @@ return function(seed, plant)
   math.randomseed(seed)
   world.shared, world.anywhere = seed % 2 == 0, math.random(6) == 1
   world.nodes = world.shared and math.random(2, 4) or 1
-  world.length, world.latency = world.pick { 1, 2, 4, world.shared and 12 or 6 }, world.pick { 0.0002, 0.002, 0.02 }
+  world.length, world.latency = world.pick { 1, 2, 4, world.shared and 12 or 6 }, world.pick(LATENCIES)
   sim.set_up(world.shared, world.latency, plant)
   sim.spawn(function()
     sim.sleep(world.length + 5 * PATIENCE)
@@ -67,6 +67,7 @@ return function(seed, plant)
 
   sim.note("the storm is over")
   world.stormy = false
+  sim.set_up(world.shared, LATENCIES[1], plant)
   faults.heal()
   await(checks)
   if math.random(3) == 1 then

@@ -24,6 +24,7 @@ local WAYS = {
   root = function(self, to, note) self:spawn(("/courier:%s-%s"):format(note.id, self.id), { to = to, note = note }) end,
   queue = function(self, to, note) self:send("/queue:work", "forward", { to = to, note = note }) end,
   topic = function(self, to, note) self:send("/topic:news", "forward", { to = to, note = note }) end,
+  crier = function(self, to, note) self:send("/topic:square", "hear", { to = to, note = note }) end,
   mover = function(self, to, note) self:send("/queue:tray", "forward", { to = to, note = note }) end,
 }
 
@@ -69,3 +70,6 @@ function clerk:run(queue)
   self:wait(function() return false end)
 end
 clerk.on.forward = forward
+function clerk.on:hear(job)
+  if self.id == "square" .. job.note.id % 3 then forward(self, job) end
+end

@@ -2,7 +2,7 @@
 local world = require "spec.simulation.world"
 
 local SOURCE = world.read("spec/simulation/programs/bank.lua")
-local WAYS = { "call", "send", "timer", "courier", "root", "queue", "topic", "mover", "put", "post" }
+local WAYS = { "call", "send", "timer", "courier", "root", "queue", "topic", "crier", "mover", "put", "post" }
 local IN_ORDER = { call = true, send = true }
 local check, pick = world.check, world.pick
 
@@ -124,6 +124,9 @@ local function check_end()
       keys[url] = line.key
     end
   end
+  for _, version in ipairs(world.ask("versions", "account")) do
+    check(version.current or version.live == 0, "accounts are left on version %d", version.version)
+  end
   local counted = world.ask("summary", "/").counts.entries or 0
   check(counted == total, "the roll-up counts %d entries of %d", counted, total)
 end
@@ -147,6 +150,11 @@ return function()
   if ways.topic then
     start("/topic:news/queue:copy")
     start("/clerk:news", "/topic:news/queue:copy")
+  end
+  if ways.crier then
+    start("/topic:square")
+    for i = 0, 2 do start("/clerk:square" .. i, "/topic:square") end
+    while world.ask("inspect", "/topic:square").state.consumers < 3 do sim.sleep(0.1) end
   end
   if ways.mover then
     start("/queue:tray", { max_attempts = 1000, backoff = 0 })

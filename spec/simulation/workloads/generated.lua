@@ -3,6 +3,7 @@
 local random_program = require "spec.support.random_program"
 local world = require "spec.simulation.world"
 
+local MOST_ROOTS = 4
 local roots, outcomes = {}, {}
 
 local function watch(root)
@@ -14,6 +15,7 @@ local function watch(root)
 end
 
 local function start()
+  if #roots == MOST_ROOTS then return end
   local root = "/work1:" .. #roots + 1
   table.insert(roots, root)
   local ok, err = world.insist(root, "start", root, 0.1)

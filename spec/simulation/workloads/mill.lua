@@ -40,8 +40,8 @@ local function hire()
   world.try("start", ("/%s:%d"):format(pick { "miller", "hand" }, millers), shift)
 end
 
-local function dismiss()
-  world.try(pick { "cancel", "terminate" }, ("/%s:%d"):format(pick { "miller", "hand" }, math.random(millers + 1)))
+local function meddle()
+  world.try(pick { "cancel", "terminate", "result" }, ("/%s:%d"):format(pick { "miller", "hand" }, math.random(millers + 1)))
 end
 
 local function take_alone()
@@ -97,7 +97,7 @@ return function()
   }
   assert(surely("start", queue, properties))
   world.under_fire(world.length / 12, supply)
-  for _, deed in ipairs { hire, dismiss, take_alone, take_in_transaction } do
+  for _, deed in ipairs { hire, meddle, take_alone, take_in_transaction } do
     if math.random(3) > 1 then world.under_fire(world.length / 6, deed) end
   end
   world.beside(function()
