@@ -221,9 +221,11 @@ static int deploy_bundle(struct node *node, struct bundle *bundle, struct bytes 
     return rc;
 }
 
-/* Before the node has started nothing could answer, and the start sees to it. */
-static void upgrade_automatically(struct node *node, const struct caller *caller) {
-    if (node->started) upgrader_run(node, UPGRADER_ALL, caller->sole);
+/* Before the node has started nothing could answer, and the start sees to it. A change may have reached a
+ * shared store although that went away before it could say so. */
+static void upgrade_automatically(struct node *node, const struct caller *caller, int rc) {
+    bool may_have_changed = rc == 0 || (rc == STEMMA_UNAVAILABLE && node->store->commons);
+    if (node->started && may_have_changed) upgrader_run(node, UPGRADER_ALL, caller->sole);
 }
 
 int deploy_files(struct node *node, const struct arguments *arguments, struct buffer *out,
@@ -239,7 +241,7 @@ int deploy_files(struct node *node, const struct arguments *arguments, struct bu
     g_ptr_array_unref(bundle.entries);
     if (bundle.sources) g_hash_table_unref(bundle.sources);
     g_free(bundle.folder);
-    if (rc == 0) upgrade_automatically(node, arguments->caller);
+    upgrade_automatically(node, arguments->caller, rc);
     return rc;
 }
 
@@ -259,8 +261,10 @@ int deploy_rollback(struct node *node, const struct arguments *arguments, struct
     pack_map(out, 2);
     answer_put_text(out, "process", arguments->process.text);
     answer_put_integer(out, "version", arguments->version.number);
-    int rc =
-        engine_rollback(node->engine, arguments->process.text, (uint32_t)arguments->version.number, error);
-    if (rc == 0) upgrade_automatically(node, arguments->caller);
+    int rc = upgrader_forget(node, arguments->process.text, error);
+    if (rc == 0)
+        rc = engine_rollback(node->engine, arguments->process.text, (uint32_t)arguments->version.number,
+                             error);
+    upgrade_automatically(node, arguments->caller, rc);
     return rc;
 }

@@ -6,6 +6,7 @@
 #include "api/upgrade.h"
 
 #define NOTE_KIND "upgraded"
+enum { RETRY_US = 500000 };
 
 static void take_note(void *context, struct bytes process, struct bytes version) {
     g_hash_table_insert(context, bytes_copy(process), bytes_copy(version));
@@ -70,24 +71,24 @@ static int see_through(struct node *node, msgpack_object_array versions, const m
     return rc;
 }
 
-/* It fails only if the store has, or the node is stopping, and the host hears of both anyway. */
-static void run_round(struct node *node, enum upgrader_scope scope) {
+static int run_round(struct node *node, enum upgrader_scope scope) {
     GHashTable *notes = g_hash_table_new_full(g_str_hash, g_str_equal, free, free);
     struct buffer packed = {0};
     struct tree tree;
     struct error error;
-    if (node->store->notes(node->store, NOTE_KIND, take_note, notes, &error) == 0 &&
-        engine_versions(node->engine, NO_BYTES, &packed, &error) == 0 &&
-        tree_parse(&tree, buffer_bytes(&packed), ANSWER_LEVELS, &error) == 0) {
+    int rc = node->store->notes(node->store, NOTE_KIND, take_note, notes, &error);
+    if (rc == 0) rc = engine_versions(node->engine, NO_BYTES, &packed, &error);
+    if (rc == 0) rc = tree_parse(&tree, buffer_bytes(&packed), ANSWER_LEVELS, &error);
+    if (rc == 0) {
         msgpack_object_array versions = answer_list(&tree.root);
-        for (uint32_t i = 0; i < versions.size && !node->upgrader.wanted; i++)
-            if (tree_flag(tree_get(&versions.ptr[i], "current")) &&
-                see_through(node, versions, &versions.ptr[i], notes, scope, &error))
-                break;
+        for (uint32_t i = 0; rc == 0 && i < versions.size && !node->upgrader.wanted; i++)
+            if (tree_flag(tree_get(&versions.ptr[i], "current")))
+                rc = see_through(node, versions, &versions.ptr[i], notes, scope, &error);
         tree_free(&tree);
     }
     buffer_free(&packed);
     g_hash_table_unref(notes);
+    return rc;
 }
 
 static void *work(void *context) {
@@ -98,8 +99,11 @@ static void *work(void *context) {
         enum upgrader_scope scope = upgrader->scope;
         upgrader->wanted = false;
         pthread_mutex_unlock(&node->lock);
-        run_round(node, scope);
+        /* A shared store may only be away. If it has failed for good, the next start goes on. */
+        bool again = run_round(node, scope) == STEMMA_UNAVAILABLE && node->store->commons && !node->stopping;
+        if (again) g_usleep(RETRY_US);
         pthread_mutex_lock(&node->lock);
+        if (again && !node->failure.code) upgrader->wanted = true;
     }
     upgrader->working = false;
     pthread_mutex_unlock(&node->lock);
@@ -121,6 +125,11 @@ void upgrader_run(struct node *node, enum upgrader_scope scope, bool wait) {
         upgrader->joinable = upgrader->working = true;
     }
     pthread_mutex_unlock(&node->lock);
+}
+
+int upgrader_forget(struct node *node, struct bytes process, struct error *error) {
+    if (node->store->set_note(node->store, NOTE_KIND, process, NO_BYTES, error) == 0) return 0;
+    return (int)(error->code = STEMMA_UNAVAILABLE);
 }
 
 void upgrader_stop(struct node *node) {
