@@ -78,7 +78,8 @@ static int fly(struct node *node, struct upgrade *upgrade, GArray *attempts, siz
                           .path = bytes_of(attempt->path),
                           .name = NO_BYTES,
                           .payload = NO_BYTES,
-                          .number = upgrade->target,
+                          .number = upgrade->automatic ? 0 : upgrade->target,
+                          .automatic = upgrade->automatic,
                           .dry_run = upgrade->dry_run};
         engine_ask(node->engine, &ask, on_answer, attempt);
         asked++;

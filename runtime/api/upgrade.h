@@ -11,6 +11,9 @@ struct upgrade {
     struct bytes process, top, after;
     uint32_t target;
     bool dry_run;
+    /* Each goes to what is current when its turn comes, or it could undo the work of another node's deploy.
+     */
+    bool automatic;
     size_t most_moved, most_seen; /* 0 for no bound. */
     const atomic_bool *give_up;   /* If it is given and comes to be set, the upgrade ends early. */
 

@@ -52,6 +52,7 @@ static int see_through(struct node *node, msgpack_object_array versions, const m
                               .top = NO_BYTES,
                               .after = NO_BYTES,
                               .target = (uint32_t)tree_integer(tree_get(current, "version"), 0),
+                              .automatic = true,
                               .give_up = &node->upgrader.wanted};
     char number[16], *process = bytes_copy(upgrade.process);
     snprintf(number, sizeof number, "%u", upgrade.target);

@@ -117,7 +117,7 @@ enum message_flag {
     MESSAGE_PUBLISHED = 1 << 20,
     MESSAGE_DEAD = 1 << 21,      /* A dead letter. */
     MESSAGE_OF_LOST = 1 << 22,   /* A roll-up from a memory-only root of before a restart. */
-    MESSAGE_ON_DEMAND = 1 << 23, /* Of a spawn. */
+    MESSAGE_ON_DEMAND = 1 << 23, /* Of a spawn. Of an upgrade: only to a version that asks for it. */
 };
 
 /* Of a send for a client, whose `from` is to be held all the same. */

@@ -229,7 +229,8 @@ void upgrade_deliver(struct core *core, struct instance *instance, struct messag
     struct bytes process = instance->version->process->name;
     struct version *version = catalog_version(core->options.catalog, process, message->number);
     struct error error;
-    bool moves = version != instance->version;
+    bool moves = version && version != instance->version &&
+                 (!message_has(message, MESSAGE_ON_DEMAND) || (version->traits & TRAIT_UPGRADE_AUTO));
     if (!version) {
         catalog_missing(process, message->number, &error);
         post_refusal(core, instance, message, error.code, "%s", error.message);

@@ -118,8 +118,8 @@ struct ask {
     int64_t timeout_ms;   /* 0 for none. */
     uint64_t number;      /* For ASK_START a version, 0 for the current one. */
     bool wait;
-    bool dry_run; /* For ASK_UPGRADE. */
-    bool patient; /* While a shared store is away it waits, and is not refused. */
+    bool dry_run, automatic; /* For ASK_UPGRADE. The second does nothing without upgrade = "auto". */
+    bool patient;            /* While a shared store is away it waits, and is not refused. */
     /* An idempotency key, of any bytes, or empty. It commits with the message, and for seven days every ask
      * with that key gets the first one's answer, or `refused` if its fingerprint differs. An answer that
      * says nothing was done and a retry may do better (`full`, a `timeout` not begun) is not kept. */

@@ -131,7 +131,8 @@ static struct envelope envelope_of(const struct ask *ask) {
     bool watches = ask->kind == ASK_RESULT || (ask->kind == ASK_START && ask->wait);
     return (struct envelope){.kind = kinds[ask->kind],
                              .flags = MESSAGE_ASKS | (watches ? MESSAGE_WATCHES : 0) |
-                                      (ask->dry_run ? MESSAGE_DRY_RUN : 0),
+                                      (ask->dry_run ? MESSAGE_DRY_RUN : 0) |
+                                      (ask->automatic ? MESSAGE_ON_DEMAND : 0),
                              .to = ask->path.size ? ask->path : BYTES(TOTALS_PATH),
                              .name = ask->name,
                              .payload = ask->kind == ASK_RECALL ? NO_BYTES : ask->payload,
