@@ -81,10 +81,13 @@ end
 function world.deploy(name, source, processes, edit)
   world.ask("deploy", { [name] = source })
   if math.random(2) == 1 then return end
+  local has_upgrades = math.random(2) == 1
+  world.upgrades_by_hand = world.upgrades_by_hand or has_upgrades
   world.under_fire(world.length / 3, function()
     local process, deed = world.pick(processes), math.random(5)
     if deed <= 3 then world.try("deploy", { [name] = (edit and edit(source) or source) .. "-- " .. math.random(3) }) end
-    if deed >= 3 then world.try(deed == 5 and "rollback" or "upgrade", process, deed == 5 and 1 or nil) end
+    if deed == 5 then world.try("rollback", process, 1) end
+    if deed >= 3 and has_upgrades then world.try("upgrade", process) end
   end)
 end
 

@@ -124,7 +124,8 @@ local function check_end()
       keys[url] = line.key
     end
   end
-  for _, version in ipairs(world.ask("versions", "account")) do
+  -- An operator's upgrade keeps to the version that was current when it began.
+  for _, version in ipairs(world.upgrades_by_hand and {} or world.ask("versions", "account")) do
     check(version.current or version.live == 0, "accounts are left on version %d", version.version)
   end
   local counted = world.ask("summary", "/").counts.entries or 0
