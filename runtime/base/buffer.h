@@ -24,8 +24,18 @@ struct buffer {
 #define BYTES_ARGS(b) (int)(b).size, (b).data
 
 static inline struct bytes bytes_of(const char *text) { return (struct bytes){text, strlen(text)}; }
+/* Names and most paths are so short that calling memcmp would take longer than comparing them. */
+static inline bool bytes_match(const char *a, const char *b, size_t size) {
+#define BOTH_ENDS_MATCH(width)                                                                               \
+    (!memcmp(a, b, width) && !memcmp(a + size - (width), b + size - (width), width))
+    if (__builtin_constant_p(size) || size > 32) return size == 0 || memcmp(a, b, size) == 0;
+    if (size >= 8) return size >= 16 ? BOTH_ENDS_MATCH(16) : BOTH_ENDS_MATCH(8);
+    if (size >= 2) return size >= 4 ? BOTH_ENDS_MATCH(4) : BOTH_ENDS_MATCH(2);
+    return size == 0 || *a == *b;
+#undef BOTH_ENDS_MATCH
+}
 static inline bool bytes_equal(struct bytes a, struct bytes b) {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    return a.size == b.size && bytes_match(a.data, b.data, b.size);
 }
 /* memcpy for at most 32 bytes, as two moves that may overlap: less than the call would take. */
 static inline __attribute__((always_inline)) void bytes_put_short(char *to, struct bytes from) {

@@ -33,7 +33,7 @@ struct bytes path_beyond_bridges(struct bytes path);
 /* Whether `path` is `top` or below it. Everything is below the empty path. */
 static inline bool path_within(struct bytes path, struct bytes top) {
     return path.size >= top.size && (path.size == top.size || path.data[top.size] == '/') &&
-           memcmp(path.data, top.data, top.size) == 0;
+           bytes_match(path.data, top.data, top.size);
 }
 
 #endif

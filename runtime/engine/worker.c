@@ -1,10 +1,10 @@
 /* A worker runs steps in short batches, and takes the lock between them to trade with the rest. */
+#include <sched.h>
+
 #include "engine/membership.h"
 #include "store/row.h"
 
-enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024 };
-/* Some 50 µs. Each spin in a row that is in vain has one more left out. */
-enum { SPINS = 3000, MOST_SKIPPED_SPINS = 16 };
+enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024, SPINS = 200, YIELDS = 100 };
 
 void worker_rouse(struct worker *worker) {
     atomic_store_explicit(&worker->called, true, memory_order_relaxed);
@@ -175,7 +175,6 @@ void workers_visit(struct engine *engine, void (*run)(struct core *, void *), vo
 struct shift {
     struct buffer inbox, loaded;
     uint64_t committed, evicted, changes;
-    unsigned spins_failed, spins_skipped;
     bool forced_chores, bereaved, busy, sent;
 };
 
@@ -234,17 +233,15 @@ static inline void relax(void) {
 #endif
 }
 
-/* An answer from another worker is often a few microseconds away, which is less than a sleep costs. Yielding
- * would not do: on a busy machine each yield gives a whole time slice away. */
-static void spin(struct worker *worker, struct shift *shift) {
-    shift->sent = false;
-    if (shift->spins_skipped++ < shift->spins_failed) return;
-    shift->spins_skipped = 0;
+/* An answer from another worker is often a few microseconds away, which is less than a sleep costs. After the
+ * first of those it yields, as the other may be waiting for this very core. */
+static void spin(struct worker *worker) {
     pthread_mutex_unlock(&worker->engine->lock);
-    unsigned spins = 0;
-    for (; spins < SPINS && !atomic_load_explicit(&worker->called, memory_order_relaxed); spins++) relax();
-    shift->spins_failed =
-        spins < SPINS ? 0 : shift->spins_failed + (shift->spins_failed < MOST_SKIPPED_SPINS);
+    for (unsigned i = 0; i < SPINS + YIELDS && !atomic_load_explicit(&worker->called, memory_order_relaxed);
+         i++) {
+        if (i < SPINS) relax();
+        if (i >= SPINS) sched_yield();
+    }
     pthread_mutex_lock(&worker->engine->lock);
 }
 
@@ -306,7 +303,8 @@ void *worker_main(void *context) {
             pthread_mutex_lock(&engine->lock);
             if (happened) engine->chores_done = false;
         } else if (shift.sent) {
-            spin(worker, &shift);
+            shift.sent = false;
+            spin(worker);
         } else if (!engine->stopping) {
             rest(worker);
         }

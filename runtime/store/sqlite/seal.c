@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "store/sqlite/gather.h"
 
 /* Only a database with this page size, and this much reserved in each page, is sealed. */
 #define SEAL_PAGE_BYTES 8192
@@ -16,15 +17,14 @@ enum { SEAL_AT = SEAL_PAGE_BYTES - SEAL_BYTES };
 
 /* Lies behind the default VFS's own file. */
 struct sealed_file {
-    sqlite3_io_methods methods;
-    const sqlite3_io_methods *plain;
+    struct gather gather;
     bool sealed;
 };
 
 static sqlite3_vfs *plain_vfs, sealing_vfs;
 
 static struct sealed_file *sealed_file_of(sqlite3_file *file) {
-    return CONTAINER_OF(file->pMethods, struct sealed_file, methods);
+    return CONTAINER_OF(file->pMethods, struct sealed_file, gather.methods);
 }
 
 /* Learns from the header, as it passes, whether the file has room for seals. */
@@ -59,7 +59,7 @@ static bool has_blank_cell(const unsigned char *page, int64_t offset) {
  * a store that was killed, copies its WAL into the file. */
 static int sealed_read(sqlite3_file *file, void *data, int size, sqlite3_int64 offset) {
     struct sealed_file *self = sealed_file_of(file);
-    int rc = self->plain->xRead(file, data, size, offset);
+    int rc = gather_read(file, data, size, offset);
     if (rc != SQLITE_OK && rc != SQLITE_IOERR_SHORT_READ) return rc;
     if (!is_sealed_page(self, data, size, offset)) return rc;
     char *page = data;
@@ -72,23 +72,24 @@ static int sealed_read(sqlite3_file *file, void *data, int size, sqlite3_int64 o
 
 static int sealed_write(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset) {
     struct sealed_file *self = sealed_file_of(file);
-    if (!is_sealed_page(self, data, size, offset)) return self->plain->xWrite(file, data, size, offset);
+    if (!is_sealed_page(self, data, size, offset)) return gather_write(file, data, size, offset);
     char page[SEAL_PAGE_BYTES];
     uint64_t seal = seal_of(data, offset);
     memcpy(page, data, SEAL_AT);
     memcpy(page + SEAL_AT, &seal, SEAL_BYTES);
-    return self->plain->xWrite(file, page, size, offset);
+    return gather_write(file, page, size, offset);
 }
 
 static int sealed_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags, int *out_flags) {
     (void)vfs;
     int rc = plain_vfs->xOpen(plain_vfs, name, file, flags, out_flags);
-    if (rc != SQLITE_OK || !(flags & SQLITE_OPEN_MAIN_DB)) return rc;
+    if (rc != SQLITE_OK || !(flags & (SQLITE_OPEN_MAIN_DB | SQLITE_OPEN_WAL))) return rc;
     struct sealed_file *self = (struct sealed_file *)((char *)file + plain_vfs->szOsFile);
-    *self = (struct sealed_file){.methods = *file->pMethods, .plain = file->pMethods};
-    self->methods.xRead = sealed_read;
-    self->methods.xWrite = sealed_write;
-    file->pMethods = &self->methods;
+    self->sealed = false;
+    gather_install(&self->gather, file);
+    if (flags & SQLITE_OPEN_WAL) return SQLITE_OK;
+    self->gather.methods.xRead = sealed_read;
+    self->gather.methods.xWrite = sealed_write;
     return SQLITE_OK;
 }
 
