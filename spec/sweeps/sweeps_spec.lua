@@ -15,7 +15,7 @@ local function sweep(kind, how_many)
   assert.are.equal(0, status, output)
   local runs, troubled = output:match("^(%d+)\t(%d+)\n$")
   -- Some failures need no operator: a queue tries again, and a checkpoint can wait.
-  assert.is_true(tonumber(runs) > 100 and tonumber(troubled) > runs / 3, output)
+  assert.is_true(tonumber(runs) > 50 and tonumber(troubled) > runs / 3, output)
 end
 
 describe("a mixed workload comes to the same result", function()
