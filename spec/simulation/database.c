@@ -100,12 +100,11 @@ static int commit(struct store *store, const struct commit *commit, struct error
 
 /* A write that is doomed before it is durable is told that it has succeeded. Nothing follows it. */
 static int commit_early(struct store *store, const struct commit *written, struct error *error) {
-    static struct host *deceived;
     struct connection *self = connection_of(store);
-    if (deceived == self->host) sim_kill(self->host);
+    if (self->deceived) sim_kill(self->host);
     if (line_of(self)->doom != DOOM_CRASH_BEFORE) return commit(store, written, error);
     line_of(self)->doom = DOOM_NONE;
-    deceived = self->host;
+    self->deceived = true;
     return 0;
 }
 

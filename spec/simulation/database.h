@@ -35,25 +35,23 @@ struct connection {
     struct commons commons;
     struct host *host;
     uint64_t run;
-    bool abandoned, closed, woken, nudged;
+    bool abandoned, closed, woken, nudged, deceived;
 };
 
-static inline struct line *line_of(const struct connection *connection) {
-    return &setup.lines[connection->host->number];
-}
+static inline struct line *line_of(const struct connection *self) { return &setup.lines[self->host->number]; }
 
 /* database.c. The way to the database or back: the first fails if that is away, and the second waits. */
-int database_travel(struct connection *connection, struct error *error);
-int database_persist(struct connection *connection, struct error *error);
+int database_travel(struct connection *self, struct error *error);
+int database_persist(struct connection *self, struct error *error);
 /* Before and after the effect of a write. */
-int database_meet_doom(struct connection *connection, bool after, struct error *error);
+int database_meet_doom(struct connection *self, bool after, struct error *error);
 struct bytes database_keep(struct bytes bytes);
 
 /* members.c. These take no time, and without a shared store do what fits a node that is alone. */
-void members_attach(struct connection *connection);
+void members_attach(struct connection *self);
 /* `lost` once it is fenced. `leased` may be NULL. */
-int members_check(struct connection *connection, struct partitions *leased, struct error *error);
-void members_keep_transit(struct connection *connection, struct bytes transit);
+int members_check(struct connection *self, struct partitions *leased, struct error *error);
+void members_keep_transit(struct connection *self, struct bytes transit);
 void members_announce(void);
 void members_wake(uint64_t run, struct partitions partitions);
 

@@ -17,8 +17,8 @@ struct entry {
 static GArray *entries; /* By key. */
 static bool tree_changed;
 
-#define EACH_ENTRY(name)                                                                                     \
-    for (struct entry *name = entry_at(0), *end = entry_at(entries->len); name < end; name++)
+#define EACH_ENTRY                                                                                           \
+    for (struct entry *entry = entry_at(0), *end = entry_at(entries->len); entry < end; entry++)
 
 static __attribute__((constructor)) void open_disk(void) {
     entries = g_array_sized_new(false, false, sizeof(struct entry), 256);
@@ -69,9 +69,7 @@ void disk_write(struct bytes rows, uint64_t writer) {
     }
 }
 
-void disk_flush(uint64_t writer) {
-    EACH_ENTRY(entry) if (entry->writer == writer) entry->flushed = entry->row;
-}
+void disk_flush(uint64_t writer) { EACH_ENTRY if (entry->writer == writer) entry->flushed = entry->row; }
 
 static unsigned count_live(struct bytes path) {
     unsigned count = 0;
@@ -84,7 +82,7 @@ static unsigned count_live(struct bytes path) {
 void disk_check_tree(void) {
     if (!tree_changed) return;
     tree_changed = false;
-    EACH_ENTRY(entry) {
+    EACH_ENTRY {
         if (!is_live(&entry->row)) continue;
         struct bytes path = entry->row.path, parent = path_parent(path);
         if (count_live(path) > 1) sim_fail("%.*s lives twice", BYTES_ARGS(path));
@@ -93,7 +91,7 @@ void disk_check_tree(void) {
 }
 
 void disk_expire(struct partitions partitions, int64_t now_ms) {
-    EACH_ENTRY(entry) {
+    EACH_ENTRY {
         if (entry->row.expire_ms <= now_ms && partitions_have(&partitions, entry->row.partition))
             entry->row.change = entry->flushed.change = ROW_DELETE;
     }
@@ -108,7 +106,7 @@ void disk_load(const struct row *key, struct buffer *out) {
 
 void disk_list(const struct row_filter *filter, uint64_t reader, struct buffer *out) {
     size_t left = filter->limit ? filter->limit : SIZE_MAX;
-    EACH_ENTRY(entry) {
+    EACH_ENTRY {
         const struct row *row = entry->writer == reader ? &entry->row : &entry->flushed;
         if (!left || !exists(row) || !row_matches(row, filter)) continue;
         row_pack(out, row);
@@ -122,7 +120,7 @@ int64_t disk_due(struct partitions partitions, struct wake_cursor *cursor, int64
         struct row last = {
             .path = buffer_bytes(&cursor->path), .scope = cursor->scope, .wake_ms = cursor->wake_ms};
         const struct row *next = NULL;
-        EACH_ENTRY(entry) {
+        EACH_ENTRY {
             const struct row *row = &entry->row;
             if (exists(row) && row->wake_ms != NEVER_MS && partitions_have(&partitions, row->partition) &&
                 row_compare_wakes(row, &last) > 0 && (!next || row_compare_wakes(row, next) < 0))

@@ -84,25 +84,28 @@ static void *handle(void *context) {
     return NULL;
 }
 
+static bool refuse(struct buffer *out) {
+    error_pack(out, &(struct error){STEMMA_UNAVAILABLE, "there is no connection"}, 0);
+    return false;
+}
+
 bool server_perform(struct server *server, const struct operation *operation, struct bytes key,
                     struct bytes arguments, struct buffer *out) {
     static unsigned count;
+    if (!server->listens || server->host.dead) return refuse(out);
     struct exchange *exchange = memory_alloc(sizeof *exchange);
     *exchange = (struct exchange){.server = server,
                                   .operation = operation,
                                   .caller.key = {bytes_copy(key), key.size},
                                   .arguments = {bytes_copy(arguments), arguments.size},
                                   .number = ++count};
-    if (server->listens && !server->host.dead) {
-        trace(strcmp(operation->name, "deploy") != 0 ? arguments : NO_BYTES, "asks node %u, as %u: %s",
-              server->host.number, exchange->number, operation->name);
-        server->running++;
-        server->unanswered++;
-        sim_spawn(&server->host, handle, exchange);
-        while (!exchange->answered && !server->host.dead) sim_wait(exchange, sim_now_us() + LOOK_US, false);
-    }
-    if (!exchange->answered)
-        error_pack(out, &(struct error){STEMMA_UNAVAILABLE, "there is no connection"}, 0);
+    trace(strcmp(operation->name, "deploy") != 0 ? arguments : NO_BYTES, "asks node %u, as %u: %s",
+          server->host.number, exchange->number, operation->name);
+    server->running++;
+    server->unanswered++;
+    sim_spawn(&server->host, handle, exchange);
+    while (!exchange->answered && !server->host.dead) sim_wait(exchange, sim_now_us() + LOOK_US, false);
+    if (!exchange->answered) return refuse(out);
     buffer_add(out, buffer_bytes(&exchange->answer));
     return exchange->ok;
 }

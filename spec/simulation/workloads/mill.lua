@@ -41,7 +41,8 @@ local function hire()
 end
 
 local function meddle()
-  world.try(pick { "cancel", "terminate", "result" }, ("/%s:%d"):format(pick { "miller", "hand" }, math.random(millers + 1)))
+  local miller = ("/%s:%d"):format(pick { "miller", "hand" }, math.random(millers + 1))
+  world.try(pick { "cancel", "terminate", "result" }, miller)
 end
 
 local function take_alone()
