@@ -1,5 +1,6 @@
--- Three nodes, each in a network namespace of its own, under load and one fault after another. It prints, for each
--- fault, the longest that an account was silent, and fails if the clients' history is wrong. `storm` starts it.
+-- Three nodes, each in a network namespace of its own, with a second store and a bridge, under load and one fault
+-- after another. It prints, for each fault, the longest that an account was silent, and fails if the clients' history
+-- is wrong. `storm` starts it.
 local postgresql = require "spec.support.postgresql"
 local servers = require "spec.support.server"
 local shell = require "spec.support.shell"
@@ -17,13 +18,18 @@ run("mount -t tmpfs tmpfs /run; ip link set lo up; ip link add hub type bridge; 
 run("ip address add %s/24 dev hub; ip address add %s/24 dev hub", HUB, DATABASE)
 local pg <close> = postgresql.start(false, DATABASE)
 
+local LEDGER = "spec/fixtures/ledger.lua"
+local far <close> = servers.start { path = LEDGER, "--listen", HUB .. ":7420", "--plaintext" }
+local CONFIG = ("stores = { archive = %q } bridges = { far = { url = %q, token = %q } }")
+  :format(pg:url("two"), far.url, far.token)
+
 local function start_node(number)
   run([[
     n=node%d; ip netns add $n; ip link add $n type veth peer name cable netns $n; ip link set $n master hub up
     ip -n $n link set lo up; ip -n $n link set cable up; ip -n $n address add %s/24 dev cable
   ]], number, NET .. 10 + number)
   return servers.start {
-    path = "spec/fixtures/ledger.lua", under = { "nsenter", "--net=/run/netns/node" .. number },
+    path = LEDGER, config = CONFIG, under = { "nsenter", "--net=/run/netns/node" .. number },
     "--store", pg:url("one"), "--listen", NET .. 10 + number .. ":7420", "--plaintext", "--node", "node" .. number,
   }
 end
@@ -32,6 +38,7 @@ local one <close> = start_node(1)
 local two <close> = start_node(2)
 local three <close> = start_node(3)
 local nodes = { one, two, three }
+for account = 1, ACCOUNTS do one:client():call("/account:" .. account, "copy_to", "/bridge:far/copy:" .. account) end
 local clients = swarm.new(nodes, ACCOUNTS)
 
 local function is_healthy(node) return shell.run { "curl", "-fsm1", node.url .. "/healthz" }.status == 0 end
@@ -44,12 +51,29 @@ local function is_whole()
   return ok and #members == #nodes
 end
 
+-- Moves half of the accounts to a store, one after another, trying again for as long as a fault is in the way.
+local function start_moves(store)
+  return shell.start {
+    "env", "STEMMA_URL=" .. one.url, "STEMMA_TOKEN=" .. one.token, "sh", "-c",
+    'for n in $(seq $2); do until "$0" move /account:$n --store $1; do sleep 0.1; done; sleep 0.1; done',
+    shell.STEMMA, store, ACCOUNTS // 2,
+  }
+end
+
+local store = "main"
+
 local function after(fault, inflict)
+  store = store == "main" and "archive" or "main"
+  local moves <close> = start_moves(store)
   clients.longest = 0
   inflict()
   clients:run_until(is_whole)
   clients:run_until_served()
   print(("%s: %.1f s"):format(fault, clients.longest))
+  assert(moves:wait() == 0)
+  for account = 1, ACCOUNTS // 2 do
+    assert(one:client():inspect("/account:" .. account).store == store, "an account has not moved to " .. store)
+  end
 end
 
 after("no fault", function() end)
@@ -85,6 +109,8 @@ after("PostgreSQL killed", function()
   assert(clients.total == total, "something was acknowledged without PostgreSQL")
   pg:start()
 end)
+
+after("the bridge's far side killed", function() far:restart() end)
 
 after("rolling restart", function()
   for _, node in ipairs(nodes) do
