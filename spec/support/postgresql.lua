@@ -50,7 +50,7 @@ function Postgresql:start()
     self.job = shell.start(table.move(command, 1, #command, #words + 1, words))
     local outcome = server.eventually(function()
       local log = files.read(self.folder.path .. "/log")
-      return log:match("ready to accept connections") or log:match("FATAL")
+      return log:match("ready to accept connections") or log:match("%[" .. self.job.pid .. "%] (FATAL)")
     end)
     if outcome ~= "FATAL" then return true end
     self.job:kill()
