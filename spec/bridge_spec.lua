@@ -141,7 +141,28 @@ describe("a bridge #threads", function()
     assert.are.equal("committed", here:take(topic .. "/queue:audit", { wait = "30s" })[1].payload)
   end)
 
-  it("carries a message of the greatest size, both ways", function()
+  it("holds its traffic while either end is suspended", function()
+    for client, path in pairs { [here] = EU, [there] = back } do
+      client:suspend(path)
+      here:send(EU .. "/agent:paused", "note", path)
+      assert.are.equal("timeout", raised(here, "call", EU .. "/agent:paused", "echo", nil, { timeout = "50ms" }).code)
+      client:resume(path)
+      here:call(EU .. "/agent:paused", "echo")
+    end
+    assert.are.equal(2, #there:query("/agent:paused", "notes"))
+  end)
+
+  it("is reached over another bridge", function()
+    local node <close> = testing.new { bridges = { us = { url = pair.near.url, token = pair.near.token } } }
+    local far = "/bridge:us" .. EU
+    node:deploy(bridge.PROGRAM)
+    assert.are.same({ ok = true, value = 4 }, node:call("/agent:x", "try", { "spawn", far .. "/job:twice", 2 }))
+    node:call("/agent:x", "try", { "call", far .. "/agent:x", "write_back", "hello" })
+    assert.are.same({ "hello" }, notes(node, "/agent:x", 1))
+    assert.are.equal(far .. "/agent:x", raised(node, "call", far .. "/agent:x", "raise").source)
+  end)
+
+  it("carries a message of the greatest size, both ways #slow", function()
     local text = ("x"):rep((16 << 20) - 100)
     assert.is_true(here:call(EU .. "/agent:large", "echo", text).payload == text)
   end)
