@@ -1,5 +1,6 @@
 -- A producer and a consumer in transactions, on a server that is killed in the midst of them.
 local server = require "spec.support.server"
+local stomp = require "spec.support.stomp"
 
 local KILLS, BATCH = 100, 3
 local IN, OUT = "/queue:in", "/queue:out"
@@ -62,5 +63,22 @@ describe("producers and consumers in transactions #slow", function()
     assert.are.equal(producer.commits * BATCH, #passed)
     for n, message in ipairs(passed) do assert.are.equal(n, message.payload) end
     assert.are.same({}, client:peek("/queue:dead"))
+  end)
+end)
+
+describe("a long take that a kill cuts short #slow", function()
+  it("answers the repeat of its key with all that it has been given", function()
+    local broker <close> = stomp.serve()
+    local producer <close> = stomp.connect(broker)
+    for n = 1, 40000 do producer:send("SEND", { destination = IN }, tostring(n)) end
+    producer:ask("DISCONNECT", {})
+    broker:restart() -- So that it has pages to wait for.
+    local take = { "POST /v1/take" .. IN .. "?max=40000&lease=10m", "", { ["Idempotency-Key"] = "k" } }
+    local connection <close> = broker:connect()
+    connection:send(table.unpack(take))
+    server.eventually(function() return stomp.state(broker, IN).unfinished > 0 end)
+    broker:restart()
+    local taken = broker:ask(table.unpack(take))
+    assert.are.same({ 1, #taken }, { taken[1].payload, stomp.state(broker, IN).unfinished })
   end)
 end)

@@ -190,7 +190,7 @@ export function deadLettersButton(path) {
 export function drainButton({ name, partitions }) {
   function prepare({ show }) {
     show(
-      h("p", "It hands its instances to the other nodes, and takes none until it is restarted. It still serves clients."),
+      h("p", "It hands its instances to the others, and takes none until it is restarted. It still serves clients."),
       h("p.muted", "Instances and queues that it has in memory only are lost."),
     );
     return `Hand over ${counted(partitions, "partition")}`;
