@@ -7,7 +7,10 @@ local servers = require "spec.support.server"
 local payloads = consumers.payloads
 local PROGRAM = { source = 'local stemma = require "stemma"\n' .. consumers.SCRIPT .. [[
   local crowd = stemma.process("crowd")
-  function crowd:run(input) for _ = 1, input.size do self:spawn("worker", input) end self:wait(function() return false end) end
+  function crowd:run(input)
+    for _ = 1, input.size do self:spawn("worker", input) end
+    self:wait(function() return false end)
+  end
   local producer = stemma.process("producer", { on_demand = true })
   function producer.on:put(job) self:send(job.path, "job", job.n) end
   function producer.on:ask(job) return self:call(job.path, "job", job.n) end

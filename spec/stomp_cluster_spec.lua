@@ -28,7 +28,9 @@ describe("STOMP on three nodes #cluster #threads", function()
   it("tells apart the first subscribers of two nodes, each with its prefetch", function()
     local jobs = placement.path(nodes[3], "queue")
     local first <close> = subscribe(nodes[1], jobs, { ack = "client", prefetch = 2 })
+    stomp.state(nodes[1], jobs) -- Behind its takes.
     local second <close> = subscribe(nodes[2], jobs, { ack = "client", prefetch = 1 })
+    stomp.state(nodes[2], jobs)
     local producer <close> = stomp.connect(nodes[3])
     put(producer, jobs, "1", "2", "3", "4")
     assert.are.same({ { "1", "3" }, { "2" } }, { first:bodies(2), second:bodies(1) })
@@ -124,6 +126,7 @@ for how, finish in pairs(placement.ENDS) do
       local deafened <close> = subscribe(nodes[1], chatter)
       put(producer, chatter, "heard")
       assert.are.equal("heard", deafened:message().body)
+      for _, path in ipairs { fleeting, chatter } do stomp.state(nodes[1], path) end -- Behind their takes.
       put(producer, jobs, "1", "2", "3")
       local held = { worker:message(), worker:message() }
       local expected = {}

@@ -7,6 +7,7 @@
 #include "api/answer.h"
 #include "api/http/listen.h"
 #include "api/stomp/server.h"
+#include "api/tokens.h"
 #include "cli/output.h"
 #include "cli/serve_config.h"
 #include "cli/serve_token.h"
@@ -47,6 +48,7 @@ static const int stop_signals[] = {SIGTERM, SIGINT};
 struct serve {
     struct serve_config config;
     struct node *node;
+    char *token;
     struct addrinfo *address, *stomp_address;
     struct identity *identity; /* NULL without TLS. */
     struct server *server;
@@ -180,9 +182,13 @@ static int run_loop(struct serve *serve) {
     uv_timer_start(&serve->store_check, on_store_check, STORE_CHECK_MS, STORE_CHECK_MS);
     if (serve->config.watch) serve_watch_start(&serve->watch, &serve->loop);
     node_start(serve->node);
-    announce(serve, &listening, &stomp);
+    bool is_locked_out =
+        !serve->config.http.token.size && tokens_enrol(serve->node, bytes_of(serve->token), &error);
+    if (is_locked_out) stop(serve);
+    if (!is_locked_out) announce(serve, &listening, &stomp);
     uv_run(&serve->loop, UV_RUN_DEFAULT);
     server_free(serve->server);
+    if (is_locked_out) return fail(&error);
     if (node_check_store(serve->node, &error) == 0) return EXIT_SUCCESS;
     serve->rejoins = engine_was_buried(serve->node->engine) && !serve->signalled;
     serve_log_say_with(&serve->config.log, LOG_ERROR,
@@ -203,14 +209,13 @@ static int run_node(struct serve *serve, const char *path) {
     serve->watch = (struct serve_watch){.node = serve->node, .log = &config->log, .path = path};
     if (config->log.level == LOG_DEBUG) config->http.on_request = serve_log_request;
     config->http.context = &config->log;
-    char *token;
-    int status =
-        serve_token_find(serve->node, &token, &config->http.token, &error) ? fail(&error) : EXIT_SUCCESS;
+    int status = serve_token_find(serve->node, &serve->token, &config->http.token, &error) ? fail(&error)
+                                                                                           : EXIT_SUCCESS;
     if (status == EXIT_SUCCESS) status = run_loop(serve);
     node_close(serve->node);
     stomp_free(serve->stomp);
     serve->stomp = NULL;
-    g_free(token);
+    g_free(serve->token);
     return status;
 }
 

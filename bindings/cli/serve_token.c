@@ -44,10 +44,7 @@ int serve_token_find(struct node *node, char **token, struct bytes *root, struct
     if (rc == 0)
         rc = g_file_get_contents(file, token, NULL, &failure) ? trim(*token, file, root, error)
                                                               : fail(failure, error);
-    if (rc == 0 && node->store->commons) {
-        rc = tokens_enrol(node, *root, error);
-        *root = NO_BYTES;
-    }
+    if (node->store->commons) *root = NO_BYTES;
     g_free(file);
     return rc;
 }

@@ -5,8 +5,7 @@
 #include "api/node.h"
 
 /* STEMMA_TOKEN, or else the one in the data folder, which is made if it is missing or revoked. The caller
- * frees it with g_free. In a cluster the second becomes one of the store's tokens, and `root` is then empty.
- */
+ * frees it with g_free. `root` is the same, but empty for the second in a cluster: see tokens_enrol. */
 int serve_token_find(struct node *node, char **token, struct bytes *root, struct error *error);
 
 #endif

@@ -19,7 +19,8 @@ void tokens_close(struct tokens *tokens);
 /* NULL if there is no such token, or it is revoked. `root` has every right, unless it is empty. */
 const struct grant *tokens_admit(struct tokens *tokens, struct bytes root, struct bytes secret);
 bool tokens_has_revoked(struct tokens *tokens, struct bytes secret);
-/* Makes a node's own token good on all nodes, as `root` is, until it is revoked. */
+/* Makes a node's own token good on all nodes, as `root` is, until it is revoked. If the node has
+ * started, all know it by the time that this returns. */
 int tokens_enrol(struct node *node, struct bytes secret, struct error *error);
 int tokens_random_secret(struct token_secret *secret, struct error *error);
 
