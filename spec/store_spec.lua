@@ -49,7 +49,7 @@ describe("a data folder", function()
     local query = "SELECT t.name, group_concat(c.name, ', ') FROM sqlite_master t, pragma_table_info(t.name) c"
       .. " WHERE t.type = 'table' GROUP BY 1"
     for name, columns in sql(folder.path, query).out:gmatch("(%w+)|(.-)\n") do stored[name] = columns end
-    local page = files.read("docs/store-format.md"):match("^(.-)\n## PostgreSQL")
+    local page = files.read("docs/store-format.md"):match("\n## Tables(.-)\n## ")
     for name, columns in page:gmatch("\n| `(%w+)` | `([%w_, ]+)` |") do
       documented[name] = columns
     end
