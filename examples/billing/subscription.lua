@@ -49,6 +49,7 @@ function subscription:charge(cents)
     headers = { Authorization = stemma.secret("PAY_KEY", "Bearer %s"), ["Idempotency-Key"] = self:uuid() },
   }
   while true do
+    ---@type boolean, any
     local ok, err = pcall(self.http, self, request)
     if ok or err.code == "http" and err.response.status == 402 then return ok end
     if err.code == "cancelled" then error(err) end
