@@ -65,6 +65,12 @@ void fiber_locate(struct machine *machine, const struct fiber *fiber, struct buf
 /* Takes the value off the top. */
 void fiber_add_undo(lua_State *L, struct fiber *fiber);
 
+/* fiber_task.c: what a coroutine begins with. The second goes on to direct mail. */
+enum { FIBER_SLOT_FUNCTION = 1 }; /* Where in its frame the task's function is. */
+int fiber_begin_task(lua_State *L);
+int fiber_begin_tasks(lua_State *L);
+int fiber_begin_undo(lua_State *L);
+
 /* fiber_locals.c: a digest of all that the undos of the step's fiber can reach; 0 if that is too much. */
 uint64_t fiber_digest_locals(struct machine *machine, const struct step *step);
 
