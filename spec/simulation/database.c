@@ -1,7 +1,6 @@
 #include "database.h"
 
 #include "base/path.h"
-#include "disk.h"
 #include "store/row.h"
 #include "trace.h"
 
@@ -9,13 +8,12 @@ enum { GIVING_UP_US = 2 * SECOND, RETRY_US = 100 * MS, SLOW_ODDS = 300, SLOW_US 
 
 struct database_setup setup;
 
-static struct {
-    uint64_t number;
-    int64_t time_ms;
-    struct buffer transit;
-} last_commit;
+struct database main_database;
+static struct database second_database;
+static bool has_second;
 
 static struct connection *connection_of(struct store *store) { return (struct connection *)store; }
+static struct disk *disk_of(struct store *store) { return &connection_of(store)->database->disk; }
 static bool is_cut(const struct connection *self) { return line_of(self)->cut_until_us > sim_now_us(); }
 
 struct bytes database_keep(struct bytes bytes) {
@@ -51,9 +49,10 @@ int database_meet_doom(struct connection *self, bool after, struct error *error)
 
 static int recover(struct store *store, uint64_t *number, int64_t *time_ms, struct buffer *transit,
                    struct error *error) {
-    *number = last_commit.number;
-    *time_ms = last_commit.time_ms;
-    buffer_add(transit, buffer_bytes(&last_commit.transit));
+    const struct database *database = connection_of(store)->database;
+    *number = database->number;
+    *time_ms = database->time_ms;
+    buffer_add(transit, buffer_bytes(&database->transit));
     return database_travel(connection_of(store), error);
 }
 
@@ -67,33 +66,35 @@ static void check_leased(const struct commit *commit, struct partitions leased) 
 }
 
 static void write_parts(struct connection *self, const struct commit *commit, size_t first, size_t end) {
-    for (size_t i = first; i < end; i++) disk_write(commit->parts[i], self->run);
+    for (size_t i = first; i < end; i++) disk_write(&self->database->disk, commit->parts[i], self->run);
 }
 
 static int commit(struct store *store, const struct commit *commit, struct error *error) {
     struct connection *self = connection_of(store);
+    struct database *database = self->database;
     struct partitions leased;
     if (database_persist(self, error) || database_meet_doom(self, false, error)) return (int)error->code;
     if (members_check(self, &leased, error) == 0)
         check_leased(commit, leased);
     else if (setup.plant != PLANT_NO_FENCE)
         return (int)error->code;
-    trace(NO_BYTES, "commit %lu, with %zu bytes in transit", commit->number, commit->transit.size);
+    trace(NO_BYTES, "commit %lu%s, with %zu bytes in transit", commit->number,
+          database == &main_database ? "" : " to the second store", commit->transit.size);
     size_t late = setup.plant == PLANT_OPEN_CUT && commit->part_count > 1;
     write_parts(self, commit, late, commit->part_count);
     if (setup.shared) {
         members_keep_transit(self, commit->transit);
         if (commit->mail) parcels_commit(commit->mail);
     } else {
-        if (commit->number <= last_commit.number) sim_fail("the number of a commit does not rise");
-        last_commit.number = commit->number;
-        last_commit.time_ms = commit->time_ms;
-        last_commit.transit.size = 0;
-        buffer_add(&last_commit.transit, commit->transit);
+        if (commit->number <= database->number) sim_fail("the number of a commit does not rise");
+        database->number = commit->number;
+        database->time_ms = commit->time_ms;
+        database->transit.size = 0;
+        buffer_add(&database->transit, commit->transit);
     }
     int rc = database_meet_doom(self, true, error);
     if (rc == 0) write_parts(self, commit, 0, late);
-    disk_check_tree();
+    if (!has_second) disk_check_tree(&database->disk); /* Or a tree may be partly in each. */
     error->code = rc;
     return rc ? rc : database_persist(self, error);
 }
@@ -125,17 +126,22 @@ static int tidy(struct store *store, int64_t now_ms, bool *more, struct error *e
     struct partitions leased;
     int rc = reach_leased(store, &leased, error);
     *more = sim_one_in(8);
-    if (rc == 0) disk_expire(leased, now_ms);
+    if (rc == 0) disk_expire(disk_of(store), leased, now_ms);
     return rc;
+}
+
+static int load_many(struct store *store, const struct row *keys, size_t count, row_visitor visit,
+                     void *context, struct error *error) {
+    struct buffer rows = {0};
+    int rc = reach_leased(store, NULL, error);
+    for (size_t i = 0; i < count; i++) disk_load(disk_of(store), &keys[i], &rows);
+    linger();
+    return visit_rows(&rows, rc, visit, context);
 }
 
 static int load(struct store *store, struct bytes path, uint32_t scope, row_visitor visit, void *context,
                 struct error *error) {
-    struct buffer rows = {0};
-    int rc = reach_leased(store, NULL, error);
-    disk_load(&(struct row){.path = path, .scope = scope}, &rows);
-    linger();
-    return visit_rows(&rows, rc, visit, context);
+    return load_many(store, &(struct row){.path = path, .scope = scope}, 1, visit, context, error);
 }
 
 static int due(struct store *store, struct wake_cursor *cursor, int64_t until_ms, size_t limit,
@@ -143,7 +149,7 @@ static int due(struct store *store, struct wake_cursor *cursor, int64_t until_ms
     struct buffer rows = {0};
     struct partitions leased;
     int rc = reach_leased(store, &leased, error);
-    if (rc == 0) *next_ms = disk_due(leased, cursor, until_ms, limit, &rows);
+    if (rc == 0) *next_ms = disk_due(disk_of(store), leased, cursor, until_ms, limit, &rows);
     linger();
     return visit_rows(&rows, rc, visit, context);
 }
@@ -152,7 +158,7 @@ static int list(struct store *store, const struct row_filter *filter, row_visito
                 struct error *error) {
     struct buffer rows = {0};
     int rc = database_travel(connection_of(store), error);
-    disk_list(filter, connection_of(store)->run, &rows);
+    disk_list(disk_of(store), filter, connection_of(store)->run, &rows);
     linger();
     return visit_rows(&rows, rc, visit, context);
 }
@@ -175,13 +181,16 @@ static int count(struct store *store, count_visitor visit, void *context, struct
 static void close_store(struct store *store) { connection_of(store)->closed = true; }
 
 int store_open_sqlite(const char *folder, struct store **store, struct error *error) {
-    (void)folder;
+    bool is_second = folder && strstr(folder, "second");
+    has_second |= is_second;
     struct connection *self = memory_zeroed(sizeof *self);
     self->host = sim_host();
+    self->database = is_second ? &second_database : &main_database;
     self->store = (struct store){.recover = recover,
                                  .commit = setup.plant == PLANT_EARLY_ANSWER ? commit_early : commit,
                                  .tidy = tidy,
                                  .load = load,
+                                 .load_many = load_many,
                                  .list = list,
                                  .due = due,
                                  .count = count,

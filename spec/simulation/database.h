@@ -3,6 +3,7 @@
 #ifndef SIMULATION_DATABASE_H
 #define SIMULATION_DATABASE_H
 
+#include "disk.h"
 #include "scheduler.h"
 #include "store/commons.h"
 
@@ -30,8 +31,21 @@ extern struct database_setup {
     } lines[MOST_NODES + 1];
 } setup;
 
+/* There are two: the main one, and one whose URL has "second" in it. Only the first has mail. */
+struct database {
+    struct disk disk;
+    struct buffer versions, notes;
+    uint64_t number; /* This and the next two are of the last commit, unless it is shared. */
+    int64_t time_ms;
+    struct buffer transit;
+    struct buffer seats;
+    uint64_t stamp;
+};
+extern struct database main_database;
+
 struct connection {
     struct store store;
+    struct database *database;
     struct commons commons;
     struct host *host;
     uint64_t run;
@@ -52,7 +66,7 @@ void members_attach(struct connection *self);
 /* `lost` once it is fenced. `leased` may be NULL. */
 int members_check(struct connection *self, struct partitions *leased, struct error *error);
 void members_keep_transit(struct connection *self, struct bytes transit);
-void members_announce(void);
+void members_announce(struct database *database);
 void members_wake(uint64_t run, struct partitions partitions);
 
 /* parcels.c */
@@ -65,11 +79,5 @@ void parcels_find(uint64_t run, struct partitions partitions, const struct recei
 
 /* shelves.c: versions and notes. */
 void shelves_attach(struct store *store);
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */
-#define EACH_IN(type, name, buffer)                                                                          \
-    for (type *name = (type *)(void *)(buffer).data;                                                         \
-         (buffer).size && (char *)name < (buffer).data + (buffer).size; name++)
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -7,7 +7,8 @@ local absent_until, skews, most_skew = {}, {}, 0
 
 local function draw_settings(node)
   return {
-    node = "node" .. node, anywhere = world.anywhere,
+    node = "node" .. node, anywhere = world.anywhere, store = "postgresql:///main",
+    stores = world.has_second and { second = "postgresql:///second" } or nil,
     workers = pick { 1, 2, 2, 3 }, verify_replay = math.random(12) == 1,
     limits = { resident = pick { 0, 3, 1000, 1000 }, mailbox = pick { 4, 1000, 1000 } },
   }

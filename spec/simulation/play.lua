@@ -10,9 +10,16 @@ for name in ("bank bank bank chaos chaos generated mill mill relay relay walkers
   table.insert(WORKLOADS, (require("spec.simulation.workloads." .. name)))
 end
 
+local function move_a_tree()
+  local ok, roots = world.try("list", { depth = 1 })
+  if ok and roots[1] then world.try("move", world.pick(roots).path, { store = world.pick { "main", "second" } }) end
+end
+
 local function check_node()
-  local rows = world.ask("list", { status = "live" })
+  local rows, live = world.ask("list", { status = "live" }), { [""] = true }
   for _, row in ipairs(rows) do
+    world.check(not live[row.path] and live[row.path:match("^(.*)/")], "%s lives twice, or alone", row.path)
+    live[row.path] = true
     if row.status == "stalled" then error(row.path .. ": " .. world.ask("inspect", row.path).error.message, 0) end
   end
   local total = world.ask("summary", "/").instances.total
@@ -47,6 +54,7 @@ end
 return function(seed, plant)
   math.randomseed(seed)
   world.shared, world.anywhere = seed % 2 == 0, math.random(6) == 1
+  world.has_second = math.random(5) == 1
   world.nodes = world.shared and math.random(2, 4) or 1
   world.length, world.latency = world.pick { 1, 2, 4, world.shared and 12 or 6 }, world.pick(LATENCIES)
   sim.set_up(world.shared, world.latency, plant)
@@ -62,6 +70,7 @@ return function(seed, plant)
   table.insert(checks, first())
   if second ~= first and math.random(5) == 1 then table.insert(checks, second()) end
   table.insert(checks, check_node)
+  if world.has_second then world.under_fire(world.length / 6, move_a_tree) end
   faults.begin()
   sim.sleep(world.length)
 
