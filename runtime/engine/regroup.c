@@ -187,6 +187,8 @@ void regroup(struct engine *engine) {
     if (partitions_count(membership->giving)) cut_force(engine);
     bool is_done = !engine->failure.code && give_up_leases(engine) &&
                    partitions_count(partitions_without(gained, membership->roster.held)) == 0;
-    membership->balanced = is_done && stamp == membership->roll.stamp;
+    /* A claim whose answer was lost may have brought more than is its share by now. */
+    membership->balanced = is_done && stamp == membership->roll.stamp &&
+                           partitions_count(partitions_without(gained, share)) == 0;
     if (is_done && !membership->balanced) membership->commons->nudge(membership->commons);
 }
