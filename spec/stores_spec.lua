@@ -173,6 +173,19 @@ describe("named stores", function()
     assert.are.equal(0, program.run { "check", vault, "--config", folder:write("config.lua", config) }.status)
   end)
 
+  it("move a bridge, which stays up", function()
+    local far <close> = server.start { source = SOURCE }
+    local folder <close> = files.scratch()
+    local config = 'return { stores = { cold = "sqlite:%s" }, bridges = { eu = { url = %q, token = %q } } }'
+    local near <close> = server.start { config = config:format(folder.path, far.url, far.token) }
+    near:client():start("/bridge:eu/shop")
+    near:client():move("/bridge:eu", { store = "cold" })
+    near:client():call("/bridge:eu/shop", "open", 1)
+    near:restart()
+    assert.are.equal(1, near:client():call("/bridge:eu/shop", "sell", 1))
+    assert.are.equal("cold", near:client():inspect("/bridge:eu").store)
+  end)
+
   it("replace a record that an earlier life of the tree has left in another store", function()
     local node <close> = testing.new { stores = { cold = "sqlite:unused" } }
     node:deploy { ["a.lua"] = [[
@@ -247,14 +260,15 @@ end)
 
 describe("move --all", function()
   local function fill(data)
-    local node <close> = testing.new { data = data, workers = 2 }
+    local old <close> = server.start { data = data }
+    local node <close> = old:client()
     node:deploy { ["shop.lua"] = SOURCE }
     node:deploy { ["shop.lua"] = SOURCE .. "-- Another version." }
     node:rollback("shop", 1)
     node:start("/shop")
     node:call("/shop", "open", 4)
     node:call("/shop", "post", 1500)
-    node:call("/shop", "sell", 2)
+    node:call("/shop", "sell", 2, { idempotency_key = "once" })
     return node:token("create", nil, { role = "read" }).token, node:versions()
   end
 
@@ -263,11 +277,12 @@ describe("move --all", function()
     local client <close> = shop:client()
     assert.are.same(versions, client:versions())
     assert.are.equal(9, #shop:client(token):list("/shop"))
+    assert.are.equal(1, client:call("/shop", "sell", 2, { idempotency_key = "once" }))
     assert.are.equal(2, client:call("/shop", "sell", 2))
     assert.are.equal(1500, #client:peek("/queue:letters", { max = 9999 }))
   end
 
-  it("takes instances, queues, versions and tokens to PostgreSQL, and retires the folder", function()
+  it("takes instances, queues, versions, keys and tokens to PostgreSQL, and retires the folder", function()
     local folder <close> = files.scratch()
     local url = new_database()
     local words = { "move", "--all", "--data", folder.path, "--store", url }
