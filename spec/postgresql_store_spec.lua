@@ -42,7 +42,7 @@ describe("the PostgreSQL store", function()
     testing.new { store = url }:close()
     local described = {}
     local section = files.read("docs/store-format.md"):match("\n## PostgreSQL(.*)")
-    for name, columns in section:gmatch("\n| `(%l+)` | `(.-)`") do described[#described + 1] = name .. "|" .. columns end
+    for name, columns in section:gmatch("\n| `(%l+)` | `(.-)`") do table.insert(described, name .. "|" .. columns) end
     table.sort(described)
     assert.are.equal(table.concat(described, "\n"), pg:sql("one", [[
       select table_name, string_agg(column_name, ', ' order by ordinal_position) from information_schema.columns
