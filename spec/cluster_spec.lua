@@ -51,7 +51,8 @@ describe("a cluster #cluster #threads", function()
     local second <close> = nodes[2]:client()
     for version = 1, 6 do
       local deployer, other = table.unpack(version % 2 == 0 and { first, second } or { second, first })
-      deployer:deploy { ["a.lua"] = ("local p = require('stemma').process('p') function p:run() return %d end"):format(version) }
+      local source = "local p = require('stemma').process('p') function p:run() return %d end"
+      deployer:deploy { ["a.lua"] = source:format(version) }
       for _ = 1, 6 do assert.are.equal(version, other:start("p", nil, { wait = true })) end
     end
     local made = first:token(nil, nil, { role = "read" })
@@ -116,7 +117,9 @@ describe("a cluster #cluster #threads", function()
     local folder <close> = files.scratch()
     local nodes <close> = cluster.start(1, { "--database", "bank=sqlite:" .. folder.path .. "/bank" })
     local function join(...)
-      return shell.run { shell.STEMMA, "serve", "--store", nodes.url, "--data", folder.path, "--listen", "127.0.0.1:0", ... }
+      return shell.run {
+        shell.STEMMA, "serve", "--store", nodes.url, "--data", folder.path, "--listen", "127.0.0.1:0", ...
+      }
     end
     assert.matches("does not fit the cluster: the others, such as node1, have the database 'bank'", join().err, 1, true)
     local done = join("--limit", "message_bytes=1KiB")

@@ -21,7 +21,8 @@ end
 
 local function totals(pg, nodes)
   local sum = { time = socket.gettime(), cpu = cpu_of(pg.job.pid), exported = 0 }
-  sum.commits, sum.wal = pg:sql("one", "select sum(number), pg_current_wal_lsn() - '0/0' from stemma.cuts"):match("(.*)|(.*)")
+  local row = pg:sql("one", "select sum(number), pg_current_wal_lsn() - '0/0' from stemma.cuts")
+  sum.commits, sum.wal = row:match("(.*)|(.*)")
   for _, node in ipairs(nodes) do sum.exported = sum.exported + node:ask("GET /v1/statistics").exported end
   return sum
 end
@@ -63,7 +64,9 @@ for _, count in ipairs { 1, 3 } do
   local CALL = '"/v1/call/counter:" .. count % 1000 .. "/add"'
   measure("calls by HTTP, one client", pg, nodes, function() return by_http(nodes[1], 1, CALL) end)
   measure("calls by HTTP, 64 clients", pg, nodes, function() return by_http(nodes[1], 64, CALL) end)
-  measure("orders by HTTP, 64 clients", pg, nodes, function() return by_http(nodes[1], 64, '"/v1/start/order?wait=30s"') end)
+  measure("orders by HTTP, 64 clients", pg, nodes, function()
+    return by_http(nodes[1], 64, '"/v1/start/order?wait=30s"')
+  end)
   measure("calls by one instance", pg, nodes, function() return by_instances(nodes[1], 1, 1000 * SECONDS) end)
   measure("calls by 2,000 instances", pg, nodes, function() return by_instances(nodes[1], 2000, 40 * SECONDS) end)
 end

@@ -110,7 +110,8 @@ function Server:__close()
   local _ <close> = self.folder
   if not self.job or io.type(self.job.pipe) ~= "file" then return end
   local status = self:stop()
-  assert(status == 0, ("the server ended with %d: %s"):format(status, files.read(self.folder.path .. "/log"):sub(-2000)))
+  assert(status == 0, ("the server ended with %d: %s")
+    :format(status, files.read(self.folder.path .. "/log"):sub(-2000)))
 end
 
 ---@param token? string

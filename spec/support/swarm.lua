@@ -35,7 +35,8 @@ local function request(server, line, key, body)
   local deadline = socket.gettime() + PATIENCE
   connection:settimeout(0.2)
   if not connection:connect(server.url:match("//(.*):(%d+)")) then return nil end
-  connection:send(("%s HTTP/1.1\r\nHost: node\r\nAuthorization: Bearer %s\r\nConnection: close\r\n%sContent-Length: %d\r\n\r\n%s")
+  connection:send(("%s HTTP/1.1\r\nHost: node\r\nAuthorization: Bearer %s\r\n"
+    .. "Connection: close\r\n%sContent-Length: %d\r\n\r\n%s")
     :format(line, server.token, key and "Idempotency-Key: " .. key .. "\r\n" or "", #body, body))
   connection:settimeout(0)
   local status, answer = (receive(connection, "*a", deadline) or ""):match("^HTTP/1.1 (%d+).-\r\n\r\n(.+)")
