@@ -26,6 +26,7 @@ static int away(struct error *error) { return error_set(error, STEMMA_UNAVAILABL
 
 int database_travel(struct connection *self, struct error *error) {
     linger();
+    if (self->failed) return away(error);
     if (!is_cut(self)) return 0;
     sim_sleep(sim_one_in(2) ? sim_below(GIVING_UP_US) : 0);
     return away(error);
@@ -34,7 +35,7 @@ int database_travel(struct connection *self, struct error *error) {
 int database_persist(struct connection *self, struct error *error) {
     for (linger(); is_cut(self); sim_sleep(RETRY_US))
         if (self->abandoned) return away(error);
-    return 0;
+    return self->failed ? away(error) : 0;
 }
 
 int database_meet_doom(struct connection *self, bool after, struct error *error) {
@@ -44,6 +45,7 @@ int database_meet_doom(struct connection *self, bool after, struct error *error)
     bool crashes = doom == DOOM_CRASH_BEFORE || doom == DOOM_CRASH_AFTER;
     trace(NO_BYTES, "%s %s a write", crashes ? "crashes" : "fails", after ? "after" : "before");
     if (crashes) sim_kill(self->host);
+    self->failed = !setup.shared;
     return error_set(error, STEMMA_UNAVAILABLE, "the write has failed");
 }
 

@@ -50,6 +50,7 @@ struct connection {
     struct host *host;
     uint64_t run;
     bool abandoned, closed, woken, nudged, deceived;
+    bool failed; /* As with SQLite, a write that fails is the end of a store that is not shared. */
 };
 
 static inline struct line *line_of(const struct connection *self) { return &setup.lines[self->host->number]; }

@@ -34,7 +34,12 @@ local ANYWHERE = {
   { "stop", function(node) leave(node, sim.stop) end },
   { "crash at a write", function(node) sim.doom(node, pick { "crash before", "crash after" }) end },
   { "failed write", function(node) sim.doom(node, pick { "fail before", "fail after" }) end },
-  { "freeze", function(node) sim.freeze(node, draw_duration()) end },
+  { "freeze", function(node)
+    local duration = draw_duration()
+    sim.freeze(node, duration)
+    -- With nothing to write as it thaws, no failing commit keeps it from answering with what is out of date.
+    if math.random(2) == 1 then world.only_queried_until[node] = sim.now() + duration end
+  end },
   { "clock jump", function(node)
     node = world.shared and pick { 0, node } or node
     set_clock(node, (skews[node] or 0) + (math.random(10) == 1 and 3600 or between(-3, 3)))

@@ -1,5 +1,5 @@
 -- What a run's workloads share: its nodes, and ways to ask them.
-local world = { nodes = 1, stormy = false, busy = 0, deeds = {}, EPOCH = 1893974400 }
+local world = { nodes = 1, stormy = false, busy = 0, deeds = {}, only_queried_until = {}, EPOCH = 1893974400 }
 
 function world.pick(list) return list[math.random(#list)] end
 function world.between(least, most) return least + math.random() * (most - least) end
@@ -15,7 +15,9 @@ function world.check(holds, format, ...)
 end
 
 local function perform(key, operation, ...)
-  local client <close> = sim.connect(math.random(world.nodes), key)
+  local node = math.random(world.nodes)
+  if operation ~= "query" and sim.now() < (world.only_queried_until[node] or 0) then node = node % world.nodes + 1 end
+  local client <close> = sim.connect(node, key)
   local ok, answer = pcall(client[operation], client, ...)
   world.check(ok or answer.code and not answer.code:find("^bad_"), "%s: %s", operation, answer)
   return ok, answer
