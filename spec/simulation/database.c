@@ -119,15 +119,21 @@ static int visit_rows(struct buffer *rows, int rc, row_visitor visit, void *cont
     return rc;
 }
 
+/* Only a commit is sure to find out that this node is buried. */
 static int reach_leased(struct store *store, struct partitions *leased, struct error *error) {
-    int rc = database_persist(connection_of(store), error);
-    return rc ? rc : members_check(connection_of(store), leased, error);
+    struct error unnoticed;
+    if (leased) *leased = NO_PARTITIONS;
+    if (database_persist(connection_of(store), error)) return (int)error->code;
+    if (sim_one_in(2)) return members_check(connection_of(store), leased, error);
+    members_check(connection_of(store), leased, &unnoticed);
+    return 0;
 }
 
 static int tidy(struct store *store, int64_t now_ms, bool *more, struct error *error) {
     struct partitions leased;
-    int rc = reach_leased(store, &leased, error);
     *more = sim_one_in(8);
+    if (setup.shared && sim_one_in(2)) return 0; /* It has nothing to ask the database. */
+    int rc = reach_leased(store, &leased, error);
     if (rc == 0) disk_expire(disk_of(store), leased, now_ms);
     return rc;
 }

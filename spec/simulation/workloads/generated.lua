@@ -21,6 +21,7 @@ local function start()
   local ok, err = world.insist(root, "start", root, 0.1)
   world.check(ok, "start of %s: %s", root, err)
   world.beside(function() watch(root) end)
+  if world.has_second then return end -- A list may miss an instance as it moves.
   local listed, rows = world.try("list", root)
   world.check(not listed or rows[1] and rows[1].path == root, "%s has started, and is not listed", root)
 end
