@@ -173,7 +173,8 @@ describe("a bridge's config", function()
     local ca <close> = authority.new()
     local far <close> = bridge.far { listen = "127.0.0.1:0", config = authority.setting(ca:issue("far")) }
     local node <close> = testing.new { bridges = {
-      eu = { url = far.url, token = far.token, ca = ca.file }, unsure = { url = far.url, token = far.token } } }
+      eu = { url = far.url, token = far.token, ca_file = ca.file },
+      unsure = { url = far.url, token = far.token } } }
     assert.are.same({ payload = 1 }, node:call(EU .. "/agent:a", "echo", 1))
     assert.matches("certificate", raised(node, "call", "/bridge:unsure/agent:a", "echo").message)
   end)

@@ -72,7 +72,7 @@ static const struct {
     bool is_required;
 } options[] = {{"url", CONFIG_BRIDGE_URL, take_url, true},
                {"token", CONFIG_BRIDGE_TOKEN, take_token, true},
-               {"ca", CONFIG_BRIDGE_CA, take_ca, false},
+               {"ca_file", CONFIG_BRIDGE_CA, take_ca, false},
                {"role", CONFIG_BRIDGE_ROLE, take_role, false},
                {"path", CONFIG_BRIDGE_PATH, take_path, false}};
 

@@ -29,7 +29,7 @@
 ---@field limits? stemma.Limits
 ---@field http? stemma.HttpSettings
 ---@field secrets? table<string, string>
----@field bridges? table<string, table> By name, each with `url` and `token`, and maybe `ca`, `role` and `path`.
+---@field bridges? table<string, table> By name, each with `url` and `token`, and maybe `ca_file`, `role` and `path`.
 ---@field databases? table<string, string> URLs by name: `postgresql://...` or `sqlite:FILE`.
 ---@field database_connections? integer For each PostgreSQL database; by default 20.
 
