@@ -1,5 +1,6 @@
 local cluster = require "spec.support.cluster"
 local files = require "spec.support.files"
+local placement = require "spec.support.placement"
 local postgresql = require "spec.support.postgresql"
 local servers = require "spec.support.server"
 local shell = require "spec.support.shell"
@@ -111,6 +112,26 @@ describe("a cluster #cluster #threads", function()
     each_root("watcher", function(path) assert.are.equal("lost", other:result(path)) end)
     assert.are.equal("ended", hanging:read().code)
     servers.eventually(function() return other:summary("/").values.cells == nil end)
+  end)
+
+  it("gives no answer ahead of what was sent before it, to a node that is behind", function()
+    local nodes <close> = cluster.start(2, { "--workers", "1", "--limit", "step_time=600ms", source = [[
+      local p = require("stemma").process("p", { on_demand = true })
+      function p.on:spin() while true do end end
+      function p.on:note(text) table.insert(self.state, text:sub(1, 4)) return self.state end
+      function p.on:flood(to)
+        self:send(to, "spin")
+        self:sleep(0.1)
+        self:send(to, "note", ("bulk"):rep(600000))
+        self:sleep(0.2)
+        self:send(to, "note", "sent")
+      end
+    ]] })
+    local here, there = placement.path(nodes[1], "p"), placement.path(nodes[2], "p")
+    local client <close> = nodes[1]:client()
+    client:call(here, "note", "made")
+    client:call(there, "flood", here)
+    assert.are.same({ "made", "bulk", "sent", "next" }, client:call(here, "note", "next"))
   end)
 
   it("refuses a node whose config does not fit, but lets one add a database", function()

@@ -61,13 +61,20 @@ void packing_add(struct packing *packing, struct bytes envelopes, bool ahead, co
     }
 }
 
-void packing_finish(struct packing *packing, struct mail *mail) {
+static void finish_drafts(struct packing *packing, bool for_members) {
     for (size_t i = 0; i < count_of(packing); i++) {
         struct draft *draft = &drafts_of(packing)[i];
+        if ((draft->parcel.run != 0) != for_members) continue;
         draft->parcel.body = buffer_bytes(&draft->body);
         packing->bytes += draft->body.size;
         buffer_append(&packing->parcels, &draft->parcel, sizeof draft->parcel);
     }
+}
+
+/* Answers go last, so that whoever has one has also been handed what was sent with it. */
+void packing_finish(struct packing *packing, struct mail *mail) {
+    finish_drafts(packing, false);
+    finish_drafts(packing, true);
     mail->parcels = (const struct parcel *)(void *)packing->parcels.data;
     mail->parcel_count = count_of(packing);
 }

@@ -11,6 +11,7 @@ static size_t count_of(const struct haul *haul) { return haul->parcels.size / si
 
 static void keep(void *context, const struct parcel *parcel) {
     struct haul *haul = context;
+    if (parcel->run && haul->leaves_answers) return;
     struct parcel copy = *parcel;
     copy.body.data = bytes_copy(parcel->body);
     haul->bytes += parcel->body.size;
@@ -95,13 +96,15 @@ static bool is_swamped(const struct engine *engine) {
     return false;
 }
 
-/* Gives whether it has left nothing. Answers are taken even while the workers are behind. */
+/* Gives whether it has left nothing. While a worker is behind, answers wait too: a client's next request must
+ * not overtake what was sent before its answer. */
 static bool fetch_mail(struct engine *engine) {
     struct membership *membership = engine->membership;
     struct haul haul = {0};
     struct error error;
     membership->courier_held_up = is_swamped(engine);
-    struct partitions partitions = membership->courier_held_up ? NO_PARTITIONS : membership->roster.held;
+    if (membership->courier_held_up) return false;
+    struct partitions partitions = membership->roster.held;
     pthread_mutex_unlock(&engine->lock);
     int rc = haul_take(engine, &haul, partitions, HAUL_BYTES, &error);
     pthread_mutex_lock(&engine->lock);
@@ -114,7 +117,7 @@ static bool fetch_mail(struct engine *engine) {
     haul_accept(engine, &haul, NULL);
     haul_finish(engine, &haul);
     if (!has_more) memos_sweep(&membership->heard, &membership->roster);
-    return !has_more && !membership->courier_held_up;
+    return !has_more;
 }
 
 static uint64_t find_dead(const struct engine *engine) {
@@ -154,9 +157,12 @@ void *courier_main(void *context) {
         regroup(engine);
         membership->courier_busy = false;
         settle_notify(engine);
-        int pause_ms = membership->courier_held_up ? HELD_UP_MS : POLL_MS;
+        if (membership->courier_held_up) {
+            membership_pause(engine, HELD_UP_MS);
+            continue;
+        }
         pthread_mutex_unlock(&engine->lock);
-        membership->commons->await(membership->commons, pause_ms);
+        membership->commons->await(membership->commons, POLL_MS);
         pthread_mutex_lock(&engine->lock);
     }
     pthread_mutex_unlock(&engine->lock);

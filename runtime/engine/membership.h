@@ -81,6 +81,7 @@ void *courier_main(void *context);
 struct haul {
     struct buffer parcels; /* They own their bodies. */
     size_t bytes;
+    bool leaves_answers; /* Those for this member stay in the store, behind the other partitions' mail. */
 };
 /* Without the lock. */
 int haul_take(struct engine *engine, struct haul *haul, struct partitions partitions, size_t most_bytes,

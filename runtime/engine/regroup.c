@@ -58,7 +58,7 @@ static void keep_row(void *rows, const struct row *row) { row_pack(rows, row); }
 static void take_up(struct engine *engine, struct partitions gained) {
     struct membership *membership = engine->membership;
     struct arrival arrival = {.inboxes = memory_zeroed(engine->options.workers * sizeof *arrival.inboxes)};
-    struct haul haul = {0};
+    struct haul haul = {.leaves_answers = true};
     struct error error;
     pthread_mutex_unlock(&engine->lock);
     int fatal = engine_find_lost(engine, &gained, keep_row, &arrival.lost, &error);
@@ -73,6 +73,7 @@ static void take_up(struct engine *engine, struct partitions gained) {
         engine->next_wake_ms = engine->rewind_ms = WAKE_NOW_MS;
         haul_finish(engine, &haul);
     }
+    membership->commons->nudge(membership->commons);
     buffer_free(&arrival.lost);
     free(arrival.inboxes);
 }
