@@ -74,11 +74,18 @@ static size_t choose(const struct roll *roll, uint32_t partition, const unsigned
     return best;
 }
 
+struct partitions roll_unleased(const struct roll *roll) {
+    struct partitions free = ALL_PARTITIONS;
+    for (size_t i = 0; i < roll->count; i++) free = partitions_without(free, roll->entries[i].member.leased);
+    return free;
+}
+
 struct partitions roll_share(const struct roll *roll, uint64_t run) {
     const struct roll_entry *entry = roll_find(roll, run);
     unsigned takers = 0;
     for (size_t i = 0; i < roll->count; i++) takers += !roll->entries[i].member.draining;
-    if (!entry || !takers) return entry ? entry->member.leased : NO_PARTITIONS;
+    if (!entry) return NO_PARTITIONS;
+    if (!takers) return partitions_either(entry->member.leased, roll_unleased(roll));
     struct partitions share = NO_PARTITIONS;
     unsigned *counts = memory_zeroed(roll->count * sizeof *counts);
     for (uint32_t partition = 0; partition < STORE_PARTITIONS; partition++) {

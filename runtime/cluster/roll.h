@@ -34,7 +34,8 @@ void roll_free(struct roll *roll);
 const struct roll_entry *roll_find(const struct roll *roll, uint64_t run);
 const struct roll_entry *roll_named(const struct roll *roll, struct bytes name);
 bool roll_is_dead(const struct roll_entry *entry);
-/* If all are draining, each keeps what it has. */
+struct partitions roll_unleased(const struct roll *roll);
+/* If all are draining, each keeps what it has, and takes what nobody has. */
 struct partitions roll_share(const struct roll *roll, uint64_t run);
 /* Terms are lines. `refused` unless these have each line that all connected members have, so that a rolling
  * restart can add one. */

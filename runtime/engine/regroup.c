@@ -129,12 +129,6 @@ static bool is_time_to_let_go(struct membership *membership) {
     return true;
 }
 
-static struct partitions find_free(const struct roll *roll) {
-    struct partitions free = ALL_PARTITIONS;
-    for (size_t i = 0; i < roll->count; i++) free = partitions_without(free, roll->entries[i].member.leased);
-    return free;
-}
-
 /* Claims these, or with `giving` gives them up. Whatever comes of it, the next roll says what is leased. */
 static bool change_leases(struct engine *engine, struct partitions partitions, bool giving) {
     struct commons *commons = engine->membership->commons;
@@ -172,7 +166,7 @@ void regroup(struct engine *engine) {
     if (!give_up_leases(engine)) return;
     uint64_t stamp = membership->roll.stamp;
     struct partitions share = roll_share(&membership->roll, engine->run);
-    if (!change_leases(engine, partitions_both(share, find_free(&membership->roll)), false)) return;
+    if (!change_leases(engine, partitions_both(share, roll_unleased(&membership->roll)), false)) return;
 
     struct partitions held = membership->roster.held, unwanted = partitions_without(held, share);
     struct partitions gained = partitions_without(leases(engine), held);
