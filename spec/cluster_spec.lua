@@ -160,6 +160,19 @@ describe("a cluster #cluster #threads", function()
     nodes:settle(2)
   end)
 
+  it("numbers nodes that join at the same moment under one name", function()
+    local folder <close> = files.scratch()
+    local words = { "env", "STEMMA_TOKEN=a-token-for-specs", shell.STEMMA, "serve", "--store", postgresql.store(),
+      "--node", "twin", "--data", folder.path, "--listen", "127.0.0.1:0" }
+    local one <close> = shell.start(words)
+    local two <close> = shell.start(words)
+    local three <close> = shell.start(words)
+    local names = {}
+    for i, job in ipairs { one, two, three } do names[i] = job:line():match('"node":"(.-)"') end
+    table.sort(names)
+    assert.are.same({ "twin", "twin-2", "twin-3" }, names)
+  end)
+
   it("takes the config that the docs show", function()
     local url = postgresql.store()
     local config = files.read("docs/cluster.md"):match("```lua config\n(.-)```")

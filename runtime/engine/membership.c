@@ -108,26 +108,36 @@ static char *choose_name(const struct roll *roll, const char *wanted) {
     return name.data;
 }
 
+/* `exists` if the roll has changed meanwhile, so that the name or the terms may no longer do. */
+static int try_join(struct engine *engine, struct error *error) {
+    struct membership *membership = engine->membership;
+    struct roll roll = {0};
+    int rc = bury_forebears(engine, &roll, error);
+    if (rc == 0) rc = roll_check_terms(&roll, engine->options.terms, error);
+    if (rc == 0 && roll.count >= ROSTER_MEMBERS)
+        rc = error_set(error, STEMMA_FULL, "a cluster has at most %d nodes", ROSTER_MEMBERS);
+    free(membership->name);
+    membership->name = choose_name(&roll, engine->options.name);
+    engine_draw_run(engine, hash_mix(hash_bytes(bytes_of(membership->name)), roll.stamp));
+    struct member member = {.run = engine->run,
+                            .name = bytes_of(membership->name),
+                            .terms = engine->options.terms,
+                            .seen_stamp = roll.stamp};
+    roll_free(&roll);
+    return rc ? rc : membership->commons->join(membership->commons, &member, error);
+}
+
 int membership_join(struct engine *engine, struct error *error) {
     struct membership *membership = engine->membership = memory_zeroed(sizeof *membership);
-    struct commons *commons = membership->commons = engine->options.store->commons;
+    membership->commons = engine->options.store->commons;
     pthread_cond_init(&membership->changed, NULL);
     pthread_mutex_init(&membership->reading, NULL);
     engine->roster = &membership->roster;
     engine->cursor.wake_ms = WAKE_NOW_MS; /* What is lost is seen to as each partition is taken up. */
     engine->next_wake_ms = NEVER_MS;
 
-    struct roll roll = {0};
-    int rc = bury_forebears(engine, &roll, error);
-    if (rc == 0) rc = roll_check_terms(&roll, engine->options.terms, error);
-    if (rc == 0 && roll.count >= ROSTER_MEMBERS)
-        rc = error_set(error, STEMMA_FULL, "a cluster has at most %d nodes", ROSTER_MEMBERS);
-    membership->name = choose_name(&roll, engine->options.name);
-    engine_draw_run(engine, hash_mix(hash_bytes(bytes_of(membership->name)), roll.stamp));
-    roll_free(&roll);
-    struct member member = {
-        .run = engine->run, .name = bytes_of(membership->name), .terms = engine->options.terms};
-    if (rc == 0) rc = commons->join(commons, &member, error);
+    int rc;
+    while ((rc = try_join(engine, error)) == STEMMA_EXISTS) continue;
     membership->joined = rc == 0;
     return rc ? rc : pulse_beat(engine, error);
 }

@@ -26,6 +26,7 @@ struct member {
     bool connected; /* False once the database has seen its process go. */
     bool draining;
     struct partitions leased;
+    uint64_t seen_stamp; /* For `join` alone. */
 };
 
 /* Messages for one member, or for whoever holds some partitions. */
@@ -57,7 +58,8 @@ typedef void (*parcel_visitor)(void *context, const struct parcel *parcel);
 /* The *stamp* rises with each join, burial, claim, release, drain, deploy and note, which also wake every
  * member. A call that is made by a buried member, and would change something, is `lost`. */
 struct commons {
-    /* With no partitions. Uses the run, name and terms. */
+    /* With no partitions. Uses the run, name and terms. It is `exists`, and does nothing, if `seen_stamp` is
+     * neither 0 nor still the stamp. */
     int (*join)(struct commons *, const struct member *, struct error *);
     /* Adds one to this member's beats, and reads the database's clock. */
     int (*beat)(struct commons *, int64_t *now_ms, struct error *);

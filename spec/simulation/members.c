@@ -81,6 +81,8 @@ static int compare_seats(const void *left, const void *right) {
 static int join(struct commons *commons, const struct member *member, struct error *error) {
     struct connection *self = connection_of(commons);
     if (database_travel(self, error)) return (int)error->code;
+    if (member->seen_stamp && member->seen_stamp != self->database->stamp)
+        return error_set(error, STEMMA_EXISTS, "the members have changed");
     if (seat_of(self, member->run)) sim_fail("two members have the same run");
     struct seat seat = {.member = {.run = self->run = member->run,
                                    .name = database_keep(member->name),

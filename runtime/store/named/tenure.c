@@ -100,7 +100,9 @@ int named_join(struct named *self, const struct member *member, struct error *er
             rc = error_set(error, STEMMA_REFUSED, "the store '%s' is in the same database as another",
                            named_name(self, depot));
         g_hash_table_destroy(call.others);
-        if (rc == 0) rc = commons->join(commons, member, error);
+        struct member joining = *member;
+        if (depot != self->depots) joining.seen_stamp = 0;
+        if (rc == 0) rc = commons->join(commons, &joining, error);
     }
     return rc;
 }

@@ -25,6 +25,8 @@ static int join(struct commons *commons, const struct member *member, struct err
     self->site.run = member->run; /* First, so that it is never a member without a session. */
     struct pg_session *session = pg_use(self, PG_FOR_MEMBERS);
     begin_as(session, 0);
+    PG_QUEUE(session, "SELECT " PG_OR_OVERTAKEN("$1 IN (0, stamp - 1)") " FROM head",
+             pg_number(member->seen_stamp));
     PG_QUEUE(session,
              "WITH joined AS (INSERT INTO members VALUES ($1, $2, $3, " PG_NOW_MS ", 0, false, " PG_NO_SET ")"
              "  ON CONFLICT DO NOTHING RETURNING run),"
