@@ -3,8 +3,8 @@
 
 static void queue_version(struct pg_session *session, const struct version_row *version) {
     PG_QUEUE(session,
-             "WITH added AS (INSERT INTO versions VALUES ($1, $2, false, $3, $4, $5) ON CONFLICT DO NOTHING "
-             "RETURNING 1),"
+             "WITH added AS ("
+             "  INSERT INTO versions VALUES ($1, $2, false, $3, $4, $5) ON CONFLICT DO NOTHING RETURNING 1),"
              " kept AS (INSERT INTO sources SELECT $5, $6 FROM added ON CONFLICT DO NOTHING)"
              " SELECT " PG_OR_OVERTAKEN("digest = $5") " FROM versions WHERE process = $1 AND number = $2",
              pg_bytes(version->process), pg_number(version->number),

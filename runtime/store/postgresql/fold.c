@@ -24,53 +24,46 @@ enum {
 
 /* An append that would make a body long becomes a chunk, and leaves the body where it is. There are no joins
  * but lateral ones, since a plan that was made for an empty table would turn them inside out. */
-#define INTO_INSTANCES                                                                                       \
+/* clang-format off */
+#define INTO_INSTANCES \
     "INSERT INTO instances AS i (" PG_COLUMNS ", size, body) SELECT " PG_COLUMNS ", kept + length(body),"
 static const char apply[] =
-    "WITH given AS (SELECT c.*, old.*, CASE WHEN change = 1 THEN coalesce(old_size, 0) ELSE 0 END AS kept,"
-    "  change = 1 AND old_size > 0 AND old_size + length(body) > 1536 AS apart,"
-    "  nullif(wake, 9223372036854775807) AS wake_ms, nullif(expire, 9223372036854775807) AS expire_ms"
+    "WITH given AS ("
+    "  SELECT c.*, old.*, CASE WHEN change = 1 THEN coalesce(old_size, 0) ELSE 0 END AS kept,"
+    "    change = 1 AND old_size > 0 AND old_size + length(body) > 1536 AS apart,"
+    "    nullif(wake, 9223372036854775807) AS wake_ms, nullif(expire, 9223372036854775807) AS expire_ms"
     "  FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
-    "  AS c(path, scope, part, incarnation, version, status, faults, wake, expire, change, process, body)"
-    "  LEFT JOIN LATERAL (SELECT ctid AS place, status AS old_status, version AS old_version, size AS "
-    "old_size,"
-    "   size > length(body) AS chunked FROM instances WHERE " PG_KEY_IS(
-        "c.path",
-        "c.scope") " LIMIT 1) old "
-                   "ON true),"
-                   " counted AS (INSERT INTO census (process, version, live) SELECT process, version, "
-                   "sum(live) FROM"
-                   "  (SELECT process, version, 1 AS live FROM given WHERE change <> 2 AND status <= 3 UNION "
-                   "ALL"
-                   "   SELECT process, old_version, -1 FROM given WHERE old_status <= 3) t GROUP BY 1, 2 "
-                   "HAVING sum(live) "
-                   "<> 0),"
-                   " unchunked AS (DELETE FROM chunks WHERE ctid = ANY(ARRAY(SELECT found.ctid FROM given g, "
-                   "LATERAL"
-                   "  (SELECT ctid FROM chunks WHERE " PG_KEY_IS(
-                       "g.path",
-                       "g.scope") " OFFSET 0) found WHERE chunked AND "
-                                  "change <> 1))),"
-                                  " chunked AS (INSERT INTO chunks (path, scope, start, data) SELECT path, "
-                                  "scope, kept, body FROM given"
-                                  "  WHERE apart AND length(body) > 0),"
-                                  " deleted AS (DELETE FROM instances WHERE ctid = ANY(ARRAY(SELECT place "
-                                  "FROM given WHERE change = 2 AND "
-                                  "place IS NOT NULL))),"
-                                  " added AS (" INTO_INSTANCES
-                                  " body FROM given WHERE change <> 2 AND place IS NULL) " INTO_INSTANCES
-                                  " CASE WHEN NOT apart THEN body END FROM given WHERE change <> 2 AND place "
-                                  "IS NOT NULL"
-                                  " ON CONFLICT (" PG_KEY
-                                  ") DO UPDATE SET part = excluded.part, incarnation = excluded.incarnation,"
-                                  " version = excluded.version, status = excluded.status, faults = "
-                                  "excluded.faults, wake_ms = "
-                                  "excluded.wake_ms,"
-                                  " expire_ms = excluded.expire_ms, size = excluded.size, body = CASE WHEN "
-                                  "excluded.body IS NULL THEN "
-                                  "i.body"
-                                  " WHEN excluded.size > length(excluded.body) THEN i.body || excluded.body "
-                                  "ELSE excluded.body END";
+    "    AS c(path, scope, part, incarnation, version, status, faults, wake, expire, change, process, body)"
+    "  LEFT JOIN LATERAL ("
+    "    SELECT ctid AS place, status AS old_status, version AS old_version, size AS old_size,"
+    "      size > length(body) AS chunked"
+    "    FROM instances WHERE " PG_KEY_IS("c.path", "c.scope") " LIMIT 1) old ON true),"
+    " counted AS ("
+    "  INSERT INTO census (process, version, live) SELECT process, version, sum(live) FROM ("
+    "    SELECT process, version, 1 AS live FROM given WHERE change <> 2 AND status <= 3"
+    "    UNION ALL SELECT process, old_version, -1 FROM given WHERE old_status <= 3) t"
+    "  GROUP BY 1, 2 HAVING sum(live) <> 0),"
+    " unchunked AS ("
+    "  DELETE FROM chunks WHERE ctid = ANY(ARRAY("
+    "    SELECT found.ctid FROM given g,"
+    "      LATERAL (SELECT ctid FROM chunks WHERE " PG_KEY_IS("g.path", "g.scope") " OFFSET 0) found"
+    "    WHERE chunked AND change <> 1))),"
+    " chunked AS ("
+    "  INSERT INTO chunks (path, scope, start, data)"
+    "  SELECT path, scope, kept, body FROM given WHERE apart AND length(body) > 0),"
+    " deleted AS ("
+    "  DELETE FROM instances"
+    "  WHERE ctid = ANY(ARRAY(SELECT place FROM given WHERE change = 2 AND place IS NOT NULL))),"
+    " added AS (" INTO_INSTANCES " body FROM given WHERE change <> 2 AND place IS NULL)"
+    " " INTO_INSTANCES " CASE WHEN NOT apart THEN body END FROM given WHERE change <> 2 AND place IS NOT NULL"
+    " ON CONFLICT (" PG_KEY ") DO UPDATE SET"
+    "  part = excluded.part, incarnation = excluded.incarnation, version = excluded.version,"
+    "  status = excluded.status, faults = excluded.faults, wake_ms = excluded.wake_ms,"
+    "  expire_ms = excluded.expire_ms, size = excluded.size,"
+    "  body = CASE WHEN excluded.body IS NULL THEN i.body"
+    "              WHEN excluded.size > length(excluded.body) THEN i.body || excluded.body"
+    "              ELSE excluded.body END";
+/* clang-format on */
 
 static void slice_add(struct pg_array *slice, const struct row *row) {
     const uint64_t numbers[] = {
@@ -171,8 +164,8 @@ void pg_fold_remains(struct pg_session *session, uint64_t run) {
 
 bool pg_sweep(struct pg_store *self, struct pg_session *session, int64_t now_ms) {
     static const char expired[] =
-        "SELECT " PG_COLUMNS
-        " FROM instances WHERE expire_ms <= $2 AND " PG_IS_LEASED_BY("$1") " ORDER BY expire_ms LIMIT $3";
+        "SELECT " PG_COLUMNS " FROM instances"
+        " WHERE expire_ms <= $2 AND " PG_IS_LEASED_BY("$1") " ORDER BY expire_ms LIMIT $3";
     uint64_t run = self->site.run;
     /* A lock is a write, which an idle node should not make. */
     struct pg_rows rows = PG_ASK(session, expired, pg_number(run), pg_number((uint64_t)now_ms), pg_number(1));
@@ -195,12 +188,13 @@ bool pg_sweep(struct pg_store *self, struct pg_session *session, int64_t now_ms)
 /* Autovacuum comes once a minute, by when these tables would be nearly all dead rows. */
 void pg_vacuum(struct pg_session *session) {
     pg_queue(session,
-             "WITH strays AS (DELETE FROM parcels WHERE id = ANY(ARRAY(SELECT id FROM parcels WHERE run <> 0"
-             "  AND run NOT IN (SELECT run FROM members) FOR UPDATE SKIP LOCKED))),"
-             " summed AS (DELETE FROM census WHERE ctid = ANY(ARRAY(SELECT ctid FROM census WHERE (process, "
-             "version) IN"
-             "  (SELECT process, version FROM census GROUP BY 1, 2 HAVING count(*) > 8) FOR UPDATE SKIP "
-             "LOCKED)) RETURNING *)"
+             "WITH strays AS (DELETE FROM parcels WHERE id = ANY(ARRAY("
+             "  SELECT id FROM parcels WHERE run <> 0 AND run NOT IN (SELECT run FROM members)"
+             "  FOR UPDATE SKIP LOCKED))),"
+             " summed AS (DELETE FROM census WHERE ctid = ANY(ARRAY("
+             "  SELECT ctid FROM census WHERE (process, version) IN"
+             "    (SELECT process, version FROM census GROUP BY 1, 2 HAVING count(*) > 8)"
+             "  FOR UPDATE SKIP LOCKED)) RETURNING *)"
              " INSERT INTO census (process, version, live) SELECT process, version, sum(live) FROM summed"
              " GROUP BY 1, 2 HAVING sum(live) <> 0",
              NULL);

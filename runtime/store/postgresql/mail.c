@@ -46,29 +46,28 @@ static struct partitions gather_mail(const struct mail *mail, struct pg_array *a
 
 /* All else hangs on the update of `cuts`, which waits for a burial, or for an earlier try that is still on
  * its way, and then finds the row changed. */
-#define COMMIT_ROWS                                                                                          \
-    "WITH cut AS (UPDATE cuts SET number = $3, transit = $4 WHERE run = $1 AND number = $2 AND NOT fenced "  \
-    "RETURNING 1),"                                                                                          \
+/* clang-format off */
+#define COMMIT_ROWS \
+    "WITH cut AS (" \
+    "  UPDATE cuts SET number = $3, transit = $4 WHERE run = $1 AND number = $2 AND NOT fenced RETURNING 1)," \
     " logged AS (INSERT INTO log SELECT $1, $3, $5 FROM cut WHERE length($5) > 0)"
+#define SIGNED_FOR PG_SET_AT("$11", "width_bucket(id, $10)")
 static const char commit_rows[] = COMMIT_ROWS " TABLE cut";
-static const char commit_mail[] = COMMIT_ROWS
-    ", sent AS (INSERT INTO parcels (run, ahead, partitions, body) SELECT run, ahead <> 0, " PG_SET_AT(
-        "$8", "n") ", body"
-                   "  FROM unnest($6, $7, $9) WITH ORDINALITY AS p(run, ahead, body, n) WHERE EXISTS (TABLE "
-                   "cut) ORDER BY n),"
-                   " signed AS (SELECT id, run <> 0 OR partitions & ~" PG_SET_AT(
-                       "$11",
-                       "width_bucket(id, $10)") " = " PG_NO_SET " AS done"
-                                                "  FROM parcels WHERE id = ANY($10) AND EXISTS (TABLE cut) "
-                                                "ORDER BY id FOR UPDATE),"
-                                                " finished AS (DELETE FROM parcels WHERE id = "
-                                                "ANY(ARRAY(SELECT id FROM signed WHERE done))),"
-                                                " lessened AS (UPDATE parcels SET partitions = partitions & "
-                                                "~" PG_SET_AT(
-                                                    "$11",
-                                                    "width_bucket(id, $10)") "  WHERE id = ANY(ARRAY(SELECT "
-                                                                             "id FROM signed WHERE NOT "
-                                                                             "done))) TABLE cut";
+static const char commit_mail[] = COMMIT_ROWS ","
+    " sent AS ("
+    "  INSERT INTO parcels (run, ahead, partitions, body)"
+    "  SELECT run, ahead <> 0, " PG_SET_AT("$8", "n") ", body"
+    "  FROM unnest($6, $7, $9) WITH ORDINALITY AS p(run, ahead, body, n)"
+    "  WHERE EXISTS (TABLE cut) ORDER BY n),"
+    " signed AS ("
+    "  SELECT id, run <> 0 OR partitions & ~" SIGNED_FOR " = " PG_NO_SET " AS done"
+    "  FROM parcels WHERE id = ANY($10) AND EXISTS (TABLE cut) ORDER BY id FOR UPDATE),"
+    " finished AS (DELETE FROM parcels WHERE id = ANY(ARRAY(SELECT id FROM signed WHERE done))),"
+    " lessened AS ("
+    "  UPDATE parcels SET partitions = partitions & ~" SIGNED_FOR
+    "  WHERE id = ANY(ARRAY(SELECT id FROM signed WHERE NOT done)))"
+    " TABLE cut";
+/* clang-format on */
 
 /* That this is a member still, and that the database has its commits up to this one. */
 static void confirm(struct pg_session *session, uint64_t number) {
@@ -142,17 +141,19 @@ static void await(struct commons *commons, int timeout_ms) {
 static void nudge(struct commons *commons) { eventfd_write(pg_of_commons(commons)->nudges, 1); }
 
 /* There is always a row, for the stamp. */
+/* clang-format off */
 static const char take_parcels[] =
-    "SELECT stamp, coalesce(id, 0), run, ahead, wanted, body FROM head LEFT JOIN"
-    " (SELECT *, sum(length(body)) OVER (ORDER BY NOT ahead, id) - length(body) AS before FROM"
-    "  (SELECT id, run, ahead, body, known, CASE WHEN run <> 0 THEN partitions WHEN known THEN partitions & "
-    "$2 & ~" PG_SET_AT("$4",
-                       "width_bucket(id, $3)") " ELSE partitions & $2 END AS wanted FROM"
-                                               "   (SELECT *, coalesce($3[width_bucket(id, $3)] = id, false) "
-                                               "AS known FROM parcels WHERE id > 0 AND run IN (0, $1)) a) b"
-                                               "  WHERE CASE WHEN run = 0 THEN wanted <> " PG_NO_SET
-                                               " ELSE NOT known END) c"
-                                               " ON before <= $5 ORDER BY NOT ahead, id";
+    "SELECT stamp, coalesce(id, 0), run, ahead, wanted, body FROM head LEFT JOIN ("
+    "  SELECT *, sum(length(body)) OVER (ORDER BY NOT ahead, id) - length(body) AS before FROM ("
+    "    SELECT id, run, ahead, body, known,"
+    "      CASE WHEN run <> 0 THEN partitions"
+    "           WHEN known THEN partitions & $2 & ~" PG_SET_AT("$4", "width_bucket(id, $3)")
+    "           ELSE partitions & $2 END AS wanted"
+    "    FROM (SELECT *, coalesce($3[width_bucket(id, $3)] = id, false) AS known"
+    "          FROM parcels WHERE id > 0 AND run IN (0, $1)) a) b"
+    "  WHERE CASE WHEN run = 0 THEN wanted <> " PG_NO_SET " ELSE NOT known END) c"
+    " ON before <= $5 ORDER BY NOT ahead, id";
+/* clang-format on */
 
 static int take(struct commons *commons, struct partitions partitions, const struct receipt *known,
                 size_t known_count, size_t most_bytes, parcel_visitor visit, void *context, uint64_t *stamp,

@@ -4,6 +4,40 @@
 #define SESSIONS_OF(run)                                                                                     \
     "pg_stat_activity WHERE datname = current_database() AND application_name = " PG_NAME_OF(run)
 
+/* clang-format off */
+static const char add_member[] =
+    "WITH joined AS ("
+    "  INSERT INTO members VALUES ($1, $2, $3, " PG_NOW_MS ", 0, false, " PG_NO_SET ")"
+    "  ON CONFLICT DO NOTHING RETURNING run),"
+    " cut AS (INSERT INTO cuts SELECT run, false, 0, '' FROM joined)"
+    " INSERT INTO folds SELECT run, 0 FROM joined";
+
+static const char add_beat[] =
+    "UPDATE members SET beats = beats + 1 WHERE run = $1 AND " PG_IS_MEMBER("$1")
+    " RETURNING " PG_NOW_MS ", set_config('synchronous_commit', 'off', true)";
+
+static const char read_members[] =
+    "SELECT stamp, coalesce(m.run, 0), name, terms, joined_ms, beats,"
+    "  " PG_IS_MEMBER("m.run") " AND EXISTS (SELECT FROM " SESSIONS_OF("m.run") "), draining, leased"
+    " FROM head LEFT JOIN members m ON true ORDER BY m.run < 0, m.run";
+
+static const char add_leases[] =
+    "UPDATE members SET leased = leased | ($2 & ~(SELECT bit_or(leased) FROM members))"
+    " WHERE run = $1 RETURNING leased";
+
+static const char end_sessions[] =
+    "SELECT pg_terminate_backend(pid) FROM " SESSIONS_OF("$1")
+    " AND usename = session_user AND ($2 = 0 OR " PG_IS_MEMBER("$2") ")";
+
+static const char remove_member[] =
+    "WITH member AS (DELETE FROM members WHERE run = $1 RETURNING leased),"
+    " cut AS (DELETE FROM cuts WHERE run = $1 RETURNING transit),"
+    " fold AS (DELETE FROM folds WHERE run = $1),"
+    " dropped AS (DELETE FROM parcels WHERE run = $1)"
+    " INSERT INTO parcels (run, ahead, partitions, body)"
+    " SELECT 0, true, leased, transit FROM member, cut WHERE length(transit) > 0 AND leased <> " PG_NO_SET;
+/* clang-format on */
+
 /* `actor` must be a member, unless it is 0. */
 static void begin_as(struct pg_session *session, uint64_t actor) {
     pg_queue(session, "UPDATE head SET stamp = stamp + 1", NULL);
@@ -27,25 +61,15 @@ static int join(struct commons *commons, const struct member *member, struct err
     begin_as(session, 0);
     PG_QUEUE(session, "SELECT " PG_OR_OVERTAKEN("$1 IN (0, stamp - 1)") " FROM head",
              pg_number(member->seen_stamp));
-    PG_QUEUE(session,
-             "WITH joined AS (INSERT INTO members VALUES ($1, $2, $3, " PG_NOW_MS ", 0, false, " PG_NO_SET ")"
-             "  ON CONFLICT DO NOTHING RETURNING run),"
-             " cut AS (INSERT INTO cuts SELECT run, false, 0, '' FROM joined) INSERT INTO folds SELECT run, "
-             "0 FROM joined",
-             pg_number(member->run), pg_bytes(member->name), pg_bytes(member->terms));
+    PG_QUEUE(session, add_member, pg_number(member->run), pg_bytes(member->name), pg_bytes(member->terms));
     pg_change_end(session);
     return pg_leave(session, error);
 }
 
-/* It does not wait for the disk, where it would queue behind folds: a beat that a crash loses does no harm.
- */
+/* It does not wait for the disk, where it would queue behind folds: a beat lost in a crash does no harm. */
 static int beat(struct commons *commons, int64_t *now_ms, struct error *error) {
     struct pg_session *session = pg_use(pg_of_commons(commons), PG_FOR_BEATS);
-    struct pg_rows rows =
-        PG_ASK(session,
-               "UPDATE members SET beats = beats + 1 WHERE run = $1 AND " PG_IS_MEMBER(
-                   "$1") " RETURNING " PG_NOW_MS ", set_config('synchronous_commit', 'off', true)",
-               pg_number(session->run));
+    struct pg_rows rows = PG_ASK(session, add_beat, pg_number(session->run));
     if (pg_next(&rows))
         *now_ms = pg_take_number(&rows);
     else
@@ -56,13 +80,7 @@ static int beat(struct commons *commons, int64_t *now_ms, struct error *error) {
 static int members(struct commons *commons, member_visitor visit, void *context, uint64_t *stamp,
                    struct error *error) {
     struct pg_session *session = pg_use(pg_of_commons(commons), PG_FOR_MEMBERS);
-    pg_queue(
-        session,
-        "SELECT stamp, coalesce(m.run, 0), name, terms, joined_ms, beats, " PG_IS_MEMBER(
-            "m.run") " AND EXISTS (SELECT FROM " SESSIONS_OF("m.run") "), draining, leased"
-                                                                      " FROM head LEFT JOIN members m ON "
-                                                                      "true ORDER BY m.run < 0, m.run",
-        NULL);
+    pg_queue(session, read_members, NULL);
     for (struct pg_rows rows = pg_sync(session); pg_next(&rows);) {
         *stamp = (uint64_t)pg_take_number(&rows);
         struct member member = {.run = (uint64_t)pg_take_number(&rows)};
@@ -91,10 +109,7 @@ static int claim(struct commons *commons, struct partitions wanted, struct parti
                  struct error *error) {
     struct pg_session *session = pg_use(pg_of_commons(commons), PG_FOR_MEMBERS);
     pg_change_begin(session);
-    PG_QUEUE(session,
-             "UPDATE members SET leased = leased | ($2 & ~(SELECT bit_or(leased) FROM members)) WHERE run = "
-             "$1 RETURNING leased",
-             pg_number(session->run), pg_set(wanted));
+    PG_QUEUE(session, add_leases, pg_number(session->run), pg_set(wanted));
     struct pg_rows rows = pg_change_end(session);
     if (pg_next(&rows))
         *leased = pg_take_set(&rows);
@@ -116,12 +131,7 @@ static int release(struct commons *commons, struct partitions partitions, struct
 
 /* Its sessions go first, with any lock that they hold. */
 static void fence(struct pg_session *session, uint64_t run, uint64_t actor) {
-    if (run != session->run)
-        PG_QUEUE(session,
-                 "SELECT pg_terminate_backend(pid) FROM " SESSIONS_OF("$1") " AND usename = session_user"
-                                                                            " AND ($2 = 0 OR " PG_IS_MEMBER(
-                                                                                "$2") ")",
-                 pg_number(run), pg_number(actor));
+    if (run != session->run) PG_QUEUE(session, end_sessions, pg_number(run), pg_number(actor));
     begin_as(session, actor);
     PG_QUEUE(session, "UPDATE cuts SET fenced = true WHERE run = $1", pg_number(run));
     pg_sync(session);
@@ -130,15 +140,7 @@ static void fence(struct pg_session *session, uint64_t run, uint64_t actor) {
 static void strike_off(struct pg_session *session, uint64_t run, uint64_t actor) {
     hold_folds(session, run);
     begin_as(session, actor);
-    PG_QUEUE(
-        session,
-        "WITH member AS (DELETE FROM members WHERE run = $1 RETURNING leased),"
-        " cut AS (DELETE FROM cuts WHERE run = $1 RETURNING transit), fold AS (DELETE FROM folds WHERE run = "
-        "$1),"
-        " dropped AS (DELETE FROM parcels WHERE run = $1)"
-        " INSERT INTO parcels (run, ahead, partitions, body) SELECT 0, true, leased, transit FROM member, cut"
-        " WHERE length(transit) > 0 AND leased <> " PG_NO_SET,
-        pg_number(run));
+    PG_QUEUE(session, remove_member, pg_number(run));
     pg_change_end(session);
 }
 

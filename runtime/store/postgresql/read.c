@@ -32,13 +32,17 @@ static bool needs_table(const struct unfolded *held, const struct row *key) {
 }
 
 /* Its place among the keys, a row, its size and body, and how far the log was folded at that moment. */
+/* clang-format off */
 static const char load_rows[] =
-    "SELECT k.place, i.* FROM unnest($2, $3, $4) WITH ORDINALITY AS k(path, scope, place, n), LATERAL"
-    " (SELECT " PG_COLUMNS
-    ", size, body, CASE WHEN size > length(body) THEN (SELECT string_agg(data, '' ORDER BY start)"
-    "  FROM chunks WHERE " PG_KEY_IS("k.path", "k.scope") ") END, (SELECT number FROM folds WHERE run = $1)"
-                                                          "  FROM instances WHERE " PG_KEY_IS(
-                                                              "k.path", "k.scope") " LIMIT 1) i ORDER BY k.n";
+    "SELECT k.place, i.* FROM unnest($2, $3, $4) WITH ORDINALITY AS k(path, scope, place, n), LATERAL ("
+    "  SELECT " PG_COLUMNS ", size, body,"
+    "    CASE WHEN size > length(body) THEN ("
+    "      SELECT string_agg(data, '' ORDER BY start) FROM chunks WHERE " PG_KEY_IS("k.path", "k.scope") ")"
+    "    END,"
+    "    (SELECT number FROM folds WHERE run = $1)"
+    "  FROM instances WHERE " PG_KEY_IS("k.path", "k.scope") " LIMIT 1) i"
+    " ORDER BY k.n";
+/* clang-format on */
 
 /* `stored` stands at the key's row, or is NULL. */
 static void load_one(struct pg_session *session, const struct unfolded *held, const struct row *key,
@@ -132,8 +136,7 @@ static const struct row *next(struct scan *scan) {
 static struct pg_rows fetch_by_key(struct pager *pager) {
 #define BY_KEY                                                                                               \
     "stem(path) BETWEEN stem($1) AND stem($3) AND (path, scope) > ($1, $2) AND path < $3"                    \
-    " ORDER BY stem(path), path, "                                                                           \
-    "scope LIMIT $4"
+    " ORDER BY stem(path), path, scope LIMIT $4"
     return PG_ASK(pager->session,
                   pager->troubled ? "SELECT " PG_COLUMNS " FROM instances WHERE " PG_TROUBLED " AND " BY_KEY
                                   : "SELECT " PG_COLUMNS " FROM instances WHERE " BY_KEY,
@@ -175,13 +178,12 @@ static int list(struct store *store, const struct row_filter *filter, row_visito
 static struct pg_rows fetch_by_wake(struct pager *pager) {
     struct pg_rows rows;
     do
-        rows =
-            PG_ASK(pager->session,
-                   "SELECT " PG_COLUMNS " FROM instances WHERE wake_ms IS NOT NULL AND (wake_ms, stem(path)) "
-                   ">= ($2, stem($3)) AND (wake_ms, path, scope) > ($2, $3, $4)"
-                   " AND " PG_IS_LEASED_BY("$1") " ORDER BY wake_ms, stem(path), path, scope LIMIT $5",
-                   pg_number(pager->session->run), pg_number((uint64_t)pager->row.wake_ms),
-                   pg_bytes(pager->row.path), pg_number(pager->row.scope), pg_number(pager->page_rows));
+        rows = PG_ASK(pager->session,
+                      "SELECT " PG_COLUMNS " FROM instances WHERE wake_ms IS NOT NULL"
+                      " AND (wake_ms, stem(path)) >= ($2, stem($3)) AND (wake_ms, path, scope) > ($2, $3, $4)"
+                      " AND " PG_IS_LEASED_BY("$1") " ORDER BY wake_ms, stem(path), path, scope LIMIT $5",
+                      pg_number(pager->session->run), pg_number((uint64_t)pager->row.wake_ms),
+                      pg_bytes(pager->row.path), pg_number(pager->row.scope), pg_number(pager->page_rows));
     while (pg_again(pager->session));
     return rows;
 }
@@ -206,8 +208,8 @@ static int count(struct store *store, count_visitor visit, void *context, struct
     if (pg_flush(store->commons, error)) return (int)error->code;
     struct pg_session *session = pg_use(pg_of(store), PG_FOR_CLIENTS);
     pg_queue(session,
-             "SELECT process, version, sum(live)::int8 FROM census GROUP BY 1, 2 HAVING sum(live) > 0 ORDER "
-             "BY 1, 2",
+             "SELECT process, version, sum(live)::int8 FROM census"
+             " GROUP BY 1, 2 HAVING sum(live) > 0 ORDER BY 1, 2",
              NULL);
     for (struct pg_rows rows = pg_sync(session); pg_next(&rows);) {
         struct bytes process = pg_take_bytes(&rows);

@@ -6,30 +6,28 @@ _Static_assert(STORE_FORMAT == 1 && STATUS_STALLED == 2, "the SQL spells them ou
 
 enum { MAKING_MS = 30000 };
 
-/* Bodies are not compressed, which would cost more than it saves, and stay in their rows if they fit a page.
- */
+/* Bodies are not compressed, which costs more than it saves, and stay in their rows if they fit a page. */
 static const char schema[] =
     "DO $do$ BEGIN"
-    " IF EXISTS (SELECT FROM pg_tables WHERE schemaname = 'stemma' AND tablename = 'head') THEN RETURN; END "
-    "IF;"
+    " IF EXISTS (SELECT FROM pg_tables WHERE schemaname = 'stemma' AND tablename = 'head')"
+    "  THEN RETURN; END IF;"
     " IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'stemma') THEN CREATE SCHEMA stemma; END IF;"
     " CREATE TABLE head (format int PRIMARY KEY, stamp int8 NOT NULL);"
     " INSERT INTO head VALUES (1, 1);"
     " CREATE TABLE members (run int8 PRIMARY KEY, name bytea, terms bytea, joined_ms int8, beats int8,"
     "  draining bool, leased bit(256));"
-    " CREATE TABLE cuts (run int8 PRIMARY KEY, fenced bool, number int8, transit bytea) WITH "
-    "(toast_tuple_target = 8160);"
+    " CREATE TABLE cuts (run int8 PRIMARY KEY, fenced bool, number int8, transit bytea)"
+    "  WITH (toast_tuple_target = 8160);"
     " CREATE TABLE folds (run int8 PRIMARY KEY, number int8);"
-    " CREATE TABLE log (run int8, number int8, changes bytea, PRIMARY KEY (run, number)) WITH "
-    "(toast_tuple_target = 8160);"
+    " CREATE TABLE log (run int8, number int8, changes bytea, PRIMARY KEY (run, number))"
+    "  WITH (toast_tuple_target = 8160);"
     " CREATE TABLE parcels (id int8 GENERATED ALWAYS AS IDENTITY PRIMARY KEY, run int8, ahead bool,"
     "  partitions bit(256), body bytea) WITH (toast_tuple_target = 8160);"
     " CREATE FUNCTION stem(bytea) RETURNS bytea LANGUAGE sql IMMUTABLE AS 'SELECT substr($1, 1, 2000)';"
     " CREATE FUNCTION tag(bytea) RETURNS bytea LANGUAGE sql IMMUTABLE"
     "  AS $$ SELECT CASE WHEN length($1) > 2000 THEN sha256($1) ELSE '' END $$;"
-    " CREATE TABLE instances (incarnation int8, wake_ms int8, expire_ms int8, size int8, scope int, version "
-    "int8,"
-    "  faults int8, part int2, status int2, path bytea, body bytea)"
+    " CREATE TABLE instances (incarnation int8, wake_ms int8, expire_ms int8, size int8, scope int,"
+    "  version int8, faults int8, part int2, status int2, path bytea, body bytea)"
     "  WITH (fillfactor = 85, autovacuum_vacuum_scale_factor = 0.05);"
     " CREATE UNIQUE INDEX keyed ON instances (" PG_KEY ");"
     " CREATE INDEX waking ON instances (wake_ms, stem(path)) WHERE wake_ms IS NOT NULL;"

@@ -17,19 +17,18 @@ enum { MOST_VALUES = 16, NAME_BYTES = 32, SLOWEST_BYTES_A_MS = 8192 };
 
 /* Plans are made once, often while the tables are empty, so they are kept from scanning any. A node that has
  * frozen or gone must not keep its locks or sessions. */
+/* clang-format off */
 static const char settings[] =
-    "SELECT set_config(name, value, false) FROM (VALUES ('search_path', 'stemma'), "
-    "('application_name', " PG_NAME_OF(
-        "$1") "),"
-              " ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),"
-              " ('default_transaction_isolation', 'read committed'), ('plan_cache_mode', "
-              "'force_generic_plan'),"
-              " ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_sort', 'off'), ('jit', "
-              "'off'), ('work_mem', "
-              "'32MB'),"
-              " ('max_parallel_workers_per_gather', '0'), ('statement_timeout', '0'), ('lock_timeout', '2s'),"
-              " ('idle_in_transaction_session_timeout', '3s'), ('tcp_keepalives_idle', '10'),"
-              " ('tcp_keepalives_interval', '2'), ('tcp_keepalives_count', '5')) AS setting(name, value)";
+    "SELECT set_config(name, value, false) FROM (VALUES"
+    "  ('search_path', 'stemma'), ('application_name', " PG_NAME_OF("$1") "),"
+    "  ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),"
+    "  ('default_transaction_isolation', 'read committed'), ('plan_cache_mode', 'force_generic_plan'),"
+    "  ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_sort', 'off'), ('jit', 'off'),"
+    "  ('work_mem', '32MB'), ('max_parallel_workers_per_gather', '0'),"
+    "  ('statement_timeout', '0'), ('lock_timeout', '2s'), ('idle_in_transaction_session_timeout', '3s'),"
+    "  ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '2'), ('tcp_keepalives_count', '5')"
+    ") AS setting(name, value)";
+/* clang-format on */
 
 void pg_session_init(struct pg_session *session, struct pg_site *site, enum pg_manner manner) {
     *session = (struct pg_session){.site = site,
