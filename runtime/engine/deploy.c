@@ -77,6 +77,10 @@ static int make_current(struct engine *engine, const struct version_row *rows, s
     catalog_begin(&engine->catalog);
     for (size_t i = 0; i < count; i++) publish(&engine->catalog, &rows[i]);
     catalog_end(&engine->catalog);
+    /* Or an upgrade that follows would not find those that have only just started on an old version. */
+    pthread_mutex_lock(&engine->lock);
+    if (count && engine->started) cut_force(engine);
+    pthread_mutex_unlock(&engine->lock);
     return 0;
 }
 
