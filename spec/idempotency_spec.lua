@@ -1,4 +1,5 @@
 local server = require "spec.support.server"
+local socket = require "socket"
 local stemma = require "stemma"
 
 local function key(text, token)
@@ -79,6 +80,23 @@ describe("an Idempotency-Key #threads", function()
     bank:restart()
     assert.are.equal(3, bank:ask(line, body, key "late"))
     assert.are.equal(3, bank:ask("POST /v1/call/account:late/deposit", "0"))
+  end)
+
+  it("runs a repeat that comes while the first try is being withdrawn", function()
+    local busy <close> = server.start { "--workers", "1", "--limit", "step_time=500ms", source = [[
+      local p = require("stemma").process("p", { on_demand = true })
+      function p.on:spin() while true do end end
+      function p.on:add() self.state.n = (self.state.n or 0) + 1 return self.state.n end
+    ]] }
+    local spinner <close> = busy:connect()
+    local first <close> = busy:connect()
+    busy:ask("POST /v1/call/p/add")
+    spinner:send("POST /v1/call/p/spin")
+    socket.sleep(0.05)
+    first:send("POST /v1/call/p/add?timeout=10ms", nil, key "again")
+    socket.sleep(0.15)
+    assert.are.equal(2, busy:ask("POST /v1/call/p/add", nil, key "again"))
+    assert.are.equal(3, busy:ask("POST /v1/call/p/add"))
   end)
 
   it("is each token's own", function()

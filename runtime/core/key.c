@@ -33,6 +33,14 @@ static void begin(struct core *core, struct instance *key, const struct message 
     post(core, key, request);
 }
 
+static bool is_being_withdrawn(struct instance *key) {
+    EACH_ITEM(struct message, watcher, key, LIST_WATCHERS) {
+        if (message_has(watcher, MESSAGE_CUT_SHORT)) return true;
+    }
+    return false;
+}
+
+/* A repeat that comes while the request is being withdrawn is kept whole, to be asked anew. */
 static void on_ask(struct core *core, struct instance *key, struct message *message) {
     if (key->presence == PRESENCE_ABSENT && message->item.kind == MESSAGE_KEYED && !message->payload_size) {
         post_refusal(core, NULL, message, STEMMA_NOT_FOUND, "the idempotency key is new");
@@ -46,6 +54,9 @@ static void on_ask(struct core *core, struct instance *key, struct message *mess
     message->item.flags |= MESSAGE_WATCHES;
     if (outcome_of(key)) {
         outcome_answer(core, key, message);
+    } else if (is_being_withdrawn(key)) {
+        deliver_watcher(core, key, message);
+        return;
     } else {
         deliver_watcher(core, key, message_stub(message));
     }
@@ -53,15 +64,24 @@ static void on_ask(struct core *core, struct instance *key, struct message *mess
 }
 
 static void on_reply(struct core *core, struct instance *key, const struct message *reply) {
-    bool interim = message_has(reply, MESSAGE_INTERIM);
+    bool interim = message_has(reply, MESSAGE_INTERIM), undone = message_has(reply, MESSAGE_TRY_AGAIN);
+    struct link *repeats = NULL;
     EACH_ITEM(struct message, watcher, key, LIST_WATCHERS) {
-        if (interim && !message_has(watcher, MESSAGE_CUT_SHORT)) continue;
+        bool waits_on = !message_has(watcher, MESSAGE_CUT_SHORT);
+        if (interim && waits_on) continue;
+        if (undone && waits_on && watcher->payload_size) {
+            item_remove(core, key, &watcher->item);
+            ring_append(&repeats, &watcher->item.link);
+            continue;
+        }
         post_reply(core, key, watcher, reply->item.flags, message_payload(reply));
         item_drop(core, key, &watcher->item);
     }
-    if (message_has(reply, MESSAGE_TRY_AGAIN)) {
+    if (undone) {
         instance_clear(core, key);
         ledger_restart(core, key, false);
+        for (struct link *repeat; (repeat = ring_shift(&repeats));)
+            on_ask(core, key, (struct message *)repeat);
     } else if (!interim) {
         settle(core, key, reply->item.flags, message_payload(reply));
     }
