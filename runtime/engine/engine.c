@@ -16,9 +16,11 @@ static void open_workers(struct engine *engine) {
     const struct engine_options *options = &engine->options;
     engine->workers =
         memory_checked(aligned_alloc(_Alignof(struct worker), options->workers * sizeof *engine->workers));
+    engine->answers = memory_zeroed(options->workers * sizeof *engine->answers);
     EACH_WORKER(worker, engine) {
         *worker = (struct worker){.engine = engine, .sealed = engine->cut, .next_ms = NEVER_MS};
-        pthread_cond_init(&worker->wake, NULL);
+        worker->role.worker = worker;
+        worker->shift.busy = true;
         core_open(&worker->core, &(struct core_options){.index = (unsigned)(worker - engine->workers),
                                                         .workers = options->workers,
                                                         .behaviour = options->behaviour,
@@ -114,8 +116,11 @@ static int recover(struct engine *engine, struct error *error) {
 
 int engine_open(const struct engine_options *options, struct engine **opened, struct error *error) {
     struct engine *engine = memory_alloc(sizeof *engine);
-    *engine = (struct engine){
-        .options = *options, .crash_file = -1, .commit_due_ms = NEVER_MS, .rewind_ms = NEVER_MS};
+    *engine = (struct engine){.options = *options,
+                              .crash_file = -1,
+                              .commit_due_ms = NEVER_MS,
+                              .rewind_ms = NEVER_MS,
+                              .tidy_ms = NEVER_MS};
     engine->alone = (struct fleet){.engines = {engine}, .count = 1};
     engine->fleet = options->fleet ? options->fleet : &engine->alone;
     unsigned workers = options->workers ? options->workers : uv_available_parallelism();
@@ -125,7 +130,6 @@ int engine_open(const struct engine_options *options, struct engine **opened, st
     engine->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&engine->deploying, NULL);
     pthread_mutex_init(&engine->publishing, NULL);
-    pthread_cond_init(&engine->keeper_wake, NULL);
     pthread_cond_init(&engine->settled, NULL);
     int rc = recover(engine, error);
     if (rc) engine_close(engine, false);
@@ -136,10 +140,7 @@ int engine_open(const struct engine_options *options, struct engine **opened, st
 void engine_start(struct engine *engine) {
     pthread_mutex_lock(&engine->lock);
     engine->started = true;
-    EACH_WORKER(worker, engine) {
-        worker->thread = thread_start(worker_main, worker, "stemma-worker", THREAD_PLAIN);
-    }
-    engine->keeper = thread_start(keeper_main, engine, "stemma-store", THREAD_WITH_SOCKETS);
+    hands_start(engine);
     if (engine->membership) membership_start(engine);
     pthread_mutex_unlock(&engine->lock);
 }
@@ -154,12 +155,8 @@ static void stop_threads(struct engine *engine, bool commit) {
     pthread_mutex_lock(&engine->lock);
     if (commit) cut_force(engine);
     if (commit && !errands_are_drained(engine) && !engine->failure.code) errands_drain(engine);
-    engine->stopping = true;
-    EACH_WORKER(worker, engine) worker_rouse(worker);
-    pthread_cond_signal(&engine->keeper_wake);
+    hands_stop(engine);
     pthread_mutex_unlock(&engine->lock);
-    pthread_join(engine->keeper, NULL);
-    EACH_WORKER(worker, engine) pthread_join(worker->thread, NULL);
 }
 
 void engine_close(struct engine *engine, bool commit) {
@@ -172,10 +169,11 @@ void engine_close(struct engine *engine, bool commit) {
     pthread_mutex_unlock(&engine->lock);
     EACH_WORKER(worker, engine) {
         if (!engine->started) core_close(&worker->core);
-        struct buffer *buffers[] = {&worker->inbox, &worker->loaded, &worker->rows, &worker->transit,
-                                    &worker->outputs};
+        struct buffer *buffers[] = {&worker->inbox,       &worker->loaded,  &worker->rows,
+                                    &worker->transit,     &worker->outputs, &worker->shift.inbox,
+                                    &worker->shift.loaded};
         for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
-        pthread_cond_destroy(&worker->wake);
+        buffer_free(&engine->answers[worker - engine->workers]);
     }
     crash_close(engine);
     catalog_close(&engine->catalog);
@@ -186,7 +184,8 @@ void engine_close(struct engine *engine, bool commit) {
     pthread_mutex_destroy(&engine->lock);
     pthread_mutex_destroy(&engine->deploying);
     pthread_mutex_destroy(&engine->publishing);
-    pthread_cond_destroy(&engine->keeper_wake);
+    hands_free(engine);
+    free(engine->answers);
     pthread_cond_destroy(&engine->settled);
     free(engine->workers);
     free(engine);
