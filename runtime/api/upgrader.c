@@ -12,14 +12,24 @@ static void take_note(void *context, struct bytes process, struct bytes version)
     g_hash_table_insert(context, bytes_copy(process), bytes_copy(version));
 }
 
-static bool has_stragglers(msgpack_object_array versions, struct bytes process) {
-    for (uint32_t i = 0; i < versions.size; i++) {
-        const msgpack_object *version = &versions.ptr[i];
-        if (bytes_equal(answer_text(version, "process"), process) &&
-            !tree_flag(tree_get(version, "current")) && tree_integer(tree_get(version, "live"), 0) > 0)
-            return true;
+/* The deploy may still be under way. Only once all nodes have caught up does none start on an older version.
+ */
+static int find_stragglers(struct node *node, const struct upgrade *upgrade, bool *found,
+                           struct error *error) {
+    struct buffer packed = {0};
+    struct tree tree;
+    int rc = engine_catch_up(node->engine, error);
+    if (rc == 0) rc = engine_versions(node->engine, upgrade->process, &packed, error);
+    if (rc == 0) rc = tree_parse(&tree, buffer_bytes(&packed), ANSWER_LEVELS, error);
+    if (rc == 0) {
+        msgpack_object_array versions = answer_list(&tree.root);
+        for (uint32_t i = 0; i < versions.size; i++)
+            *found |= tree_integer(tree_get(&versions.ptr[i], "version"), 0) != upgrade->target &&
+                      tree_integer(tree_get(&versions.ptr[i], "live"), 0) > 0;
+        tree_free(&tree);
     }
-    return false;
+    buffer_free(&packed);
+    return rc;
 }
 
 /* Nobody is there to read the answer, so the log gets the first that stayed. */
@@ -45,8 +55,8 @@ static void report(struct node *node, const struct upgrade *upgrade) {
     buffer_free(&text);
 }
 
-static int see_through(struct node *node, msgpack_object_array versions, const msgpack_object *current,
-                       GHashTable *notes, enum upgrader_scope scope, struct error *error) {
+static int see_through(struct node *node, const msgpack_object *current, GHashTable *notes,
+                       enum upgrader_scope scope, struct error *error) {
     struct store *store = node->store;
     struct upgrade upgrade = {.process = answer_text(current, "process"),
                               .top = NO_BYTES,
@@ -59,11 +69,12 @@ static int see_through(struct node *node, msgpack_object_array versions, const m
     const char *noted = g_hash_table_lookup(notes, process);
     free(process);
     bool is_auto = tree_flag(tree_get(current, "auto")), done = noted && strcmp(noted, number) == 0;
-    bool has_work = is_auto && (!done || scope == UPGRADER_ALL) && has_stragglers(versions, upgrade.process);
+    bool has_work = false;
 
-    int rc = noted && (has_work || !is_auto)
-                 ? store->set_note(store, NOTE_KIND, upgrade.process, NO_BYTES, error)
-                 : 0;
+    int rc =
+        is_auto && (!done || scope == UPGRADER_ALL) ? find_stragglers(node, &upgrade, &has_work, error) : 0;
+    if (rc == 0 && noted && (has_work || !is_auto))
+        rc = store->set_note(store, NOTE_KIND, upgrade.process, NO_BYTES, error);
     if (rc == 0 && has_work) rc = upgrade_run(node, &upgrade, error);
     if (rc == 0 && upgrade.stayed_count) report(node, &upgrade);
     if (rc == 0 && is_auto && !upgrade.more && (has_work || !done))
@@ -84,7 +95,7 @@ static int run_round(struct node *node, enum upgrader_scope scope) {
         msgpack_object_array versions = answer_list(&tree.root);
         for (uint32_t i = 0; rc == 0 && i < versions.size && !node->upgrader.wanted; i++)
             if (tree_flag(tree_get(&versions.ptr[i], "current")))
-                rc = see_through(node, versions, &versions.ptr[i], notes, scope, &error);
+                rc = see_through(node, &versions.ptr[i], notes, scope, &error);
         tree_free(&tree);
     }
     buffer_free(&packed);

@@ -56,6 +56,13 @@ int deploy_read_source(void *engine, const struct version *version, struct buffe
     return store->source(store, digest_of(version), out, error);
 }
 
+int engine_catch_up(struct engine *engine, struct error *error) {
+    pthread_mutex_lock(&engine->lock);
+    if (engine->started) cut_force(engine);
+    pthread_mutex_unlock(&engine->lock);
+    return engine_hail(engine, NO_BYTES, NO_BYTES, NULL, NULL, error);
+}
+
 /* `exists` if another node has just taken one of the numbers. */
 static int make_current_everywhere(struct engine *engine, const struct version_row *rows, size_t count,
                                    struct error *error) {
@@ -78,10 +85,7 @@ static int make_current(struct engine *engine, const struct version_row *rows, s
     for (size_t i = 0; i < count; i++) publish(&engine->catalog, &rows[i]);
     catalog_end(&engine->catalog);
     /* Or an upgrade that follows would not find those that have only just started on an old version. */
-    pthread_mutex_lock(&engine->lock);
-    if (count && engine->started) cut_force(engine);
-    pthread_mutex_unlock(&engine->lock);
-    return 0;
+    return count ? engine_catch_up(engine, error) : 0;
 }
 
 struct deploy {

@@ -178,6 +178,8 @@ int engine_list(struct engine *engine, const struct row_filter *filter, row_visi
  */
 #define ENGINE_STORE_TERM "the store '%s'"
 int engine_find_store(struct engine *engine, struct bytes name, uint8_t *number, struct error *error);
+/* Returns once every node knows the versions that this one does, and has committed what it had run. */
+int engine_catch_up(struct engine *engine, struct error *error);
 /* Has the store's own `list` show all that any node has committed. */
 int engine_flush(struct engine *engine, struct error *error);
 
