@@ -1,6 +1,7 @@
 -- From its second call on, a task calls an idle neighbour directly. A full mailbox is
 -- taken several messages to a turn. Nothing may tell either from the usual way.
 local modes = require "spec.support.modes"
+local server = require "spec.support.server"
 
 local CALLEE = [[
   local callee = stemma.process("callee")
@@ -113,6 +114,17 @@ for _, durable in ipairs { true, false } do
         return #kept
       ]], { step_bytes = 2 << 20 }))
     end)
+
+    it("holds the callee, not the caller, to the memory that a payload unfolds to", function()
+      local seen = run(deploy, [[
+        local many, empty = {}, {}
+        for i = 1, 25000 do many[i] = empty end
+        self:call(it, "add", 1)
+        local err = raised(self.call, self, it, "who", many)
+        return { err.code, err.source }
+      ]], { step_bytes = 1 << 20 })
+      assert.are.same({ "limit", "/main/driver:_1/callee:it" }, seen)
+    end)
   end)
 end
 
@@ -175,6 +187,30 @@ modes.describe("a run of durable calls", function(deploy)
       end
     ]])
     assert.are.equal("refused", node:main())
+  end)
+end)
+
+describe("a watch that begins in the middle of a run of calls in memory", function()
+  it("shows each step with its payload", function()
+    local running <close> = server.start {}
+    local client <close> = running:client()
+    client:deploy { ["busy.lua"] = [[
+      local stemma = require "stemma"
+      local caller, callee = stemma.process("caller", { durable = false }), stemma.process("callee")
+      function callee.on:take() for _ = 1, 20000 do end end
+      function caller:run()
+        local it = self:spawn("callee:it")
+        while true do self:call(it, "take", { n = 1 }) end
+      end
+    ]] }
+    local path = client:start("/caller") .. "/callee:it"
+    client:call(path, "take")
+    client:watch(path)
+    local steps = server.eventually(function()
+      local found = client:watch(path, { after = 0, limit = 3 })
+      return #found == 3 and found
+    end)
+    for _, change in ipairs(steps) do assert.are.same({ n = 1 }, change.step.payload) end
   end)
 end)
 

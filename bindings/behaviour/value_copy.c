@@ -6,6 +6,7 @@ enum {
     MOST_LEVELS = 8,
     MOST_BYTES = 256 << 10,
     MOST_PAIRS = 64,
+    STEP_SHARE = 1024,   /* The copy is made in the sender's step, and may take ten times its packed size. */
     PAIRS_AT_A_TIME = 8, /* That the stack is given room for. */
     HEAD_BYTES = 9,      /* No value takes more when packed, beside the text of a string. */
 };
@@ -95,6 +96,7 @@ bool value_copy(lua_State *L, const struct values *values, int index) {
     const struct limits *limits = &values->limits;
     if (!lua_istable(L, index)) return false;
     size_t bytes = limits->message_bytes < MOST_BYTES ? limits->message_bytes : MOST_BYTES;
+    if (bytes > limits->step_bytes / STEP_SHARE) bytes = limits->step_bytes / STEP_SHARE;
     struct copier copier = {.L = L,
                             .values = values,
                             .bytes_left = (int64_t)bytes - HEAD_BYTES,

@@ -69,7 +69,7 @@ struct instance *step_find_callee(struct step *step, struct address to) {
         step->callee = find_nearby(core, step->instance, to.path);
     struct instance *callee = step->callee;
     if (!callee || !is_idle(callee) || (to.incarnation && to.incarnation != callee->incarnation)) return NULL;
-    return must_give_way(core) ? NULL : callee;
+    return must_give_way(core) || change_is_wanted(core) ? NULL : callee;
 }
 
 bool step_call_is_journaled(const struct step *step) {
@@ -106,6 +106,7 @@ static bool handle(struct step *step, struct bytes name, struct bytes payload, u
     handling.in.name = name;
     handling.in.payload = payload;
     handling.in.sender = step->path;
+    handling.unwatched = true; /* A watch that begins during it could not be shown a copied payload. */
     perform_first(core, callee, &handling, TASK_HANDLER); /* The first step of a handler never stalls. */
     bool answered = handling.outcome == STEP_RETURNED && !core->queue && !handling.endings[STEP_FINISH] &&
                     !handling.endings[STEP_FAIL] && !handling.endings[STEP_RENEW];

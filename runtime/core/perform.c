@@ -136,7 +136,7 @@ static bool keep(struct core *core, struct instance *instance, struct step *step
     }
     if (runs_code && survives(instance, step, kind, task)) step->in.flags |= ENTRY_SURVIVES;
     if (step->durable) write_down(core, instance, step);
-    if (change_is_wanted(core)) tell_watchers(core, instance, step);
+    if (change_is_wanted(core) && !step->unwatched) tell_watchers(core, instance, step);
     if (!has_raised(step) || !step->durable) instance->next_id = step->next_id;
     instance->steps++;
     instance->now_ms = step->in.now_ms;

@@ -106,7 +106,7 @@ struct step {
     struct message *endings[STEP_ENDINGS];
     enum wait_mode mode;
     uint32_t roots; /* That it has spawned. */
-    bool extends, conditional, reports;
+    bool extends, conditional, reports, unwatched;
     struct buffer *trace; /* If set, gets the hash so far and the place in the script, for each effect. */
     int64_t wait_until_ms;
     uint64_t digest, next_id, draws, questions;
