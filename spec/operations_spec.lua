@@ -114,6 +114,19 @@ describe("looking at instances:", function()
     assert.are.same({ "/order:10/ship:1", "/order:9" }, paths { limit = 2, after = "/order:10" })
   end)
 
+  it("list finds those of one status, as it changes, in memory and on disk", function()
+    local function paths(status, after) return column(node:list { status = status, after = after }, "path") end
+    node:deploy { ["m.lua"] = 'require("stemma").process("m", { durable = false })' }
+    node:suspend(node:start("/m"))
+    node:suspend("/order:9")
+    node:cancel("/order:10")
+    assert.are.same({ "/m", "/order:9", "/order:9/ship:1" }, paths "suspended")
+    assert.are.same({ "/order:10/ship:1" }, paths("cancelled", "/order:10"))
+    node:terminate("/order:9")
+    assert.are.same({ { "/m" }, { "/order:9", "/order:9/ship:1" } }, { paths "suspended", paths "terminated" })
+    assert.are.same({}, paths "failed")
+  end)
+
   it("tree nests them, with numbers in their order", function()
     local roots = node:tree().children
     assert.are.same({ "/account:a", "/order:9", "/order:10" }, column(roots, "path"))

@@ -29,6 +29,7 @@ local function check_records(node)
   same("lost", error_code(node, "result", "/fan:lost"))
   for status, path in pairs { stalled = "/broken", suspended = "/order:suspended", ending = "/saga:ending" } do
     same(status, node:inspect(path).status)
+    same(path, node:list({ status = status })[1].path)
   end
   same({ sum = 21, min = 1, max = 6, count = 6 }, node:summary("/fan:anywhere").values.size)
   assert.is_true(#node:history("/counter") >= 100)

@@ -130,6 +130,11 @@ local rows = {
     shows = "/peer/peer:1" },
   { name = "list, one process among n", prepare = having("roots"), ask = { "list", options = { process = "peer" } },
     shows = "/peer" },
+  { name = "list, one status among n", ask = { "list", options = { status = "suspended" } }, shows = "/sleeper:1",
+    prepare = function(node, n)
+      having("roots")(node, n)
+      node:suspend("/sleeper:1")
+    end },
   { name = "list, searching n", once = true, prepare = having("roots"), shows = last("/sleeper:"),
     ask = function(n) return { "list", options = { contains = "R:" .. n } } end },
   { name = "tree, n children", once = true, prepare = having("children"), ask = { "tree", "/peer", options = ALL },

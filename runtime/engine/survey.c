@@ -5,7 +5,7 @@
 #include "engine/membership.h"
 #include "store/row.h"
 
-enum { ALL_INSTANCES = (1U << STATUS_HANGUP) - 1 };
+enum { ALL_INSTANCES = (1U << STATUS_HANGUP) - 1, LIVE_INSTANCES = (1U << STATUS_COMPLETED) - 1 };
 
 struct census {
     row_visitor visit;
@@ -17,7 +17,9 @@ static void count_in(struct core *core, void *context) {
     core_census(core, census->visit, census->context);
 }
 
-static void take_census(struct engine *engine, row_visitor visit, void *context) {
+static void take_census(struct engine *engine, const struct row_filter *filter, row_visitor visit,
+                        void *context) {
+    if (!(filter->statuses & LIVE_INSTANCES)) return; /* What is memory only leaves no record. */
     bool has_any = false;
     pthread_mutex_lock(&engine->lock);
     EACH_WORKER(worker, engine) has_any |= worker->counts.memory_only > 0;
@@ -34,7 +36,7 @@ static void count_in_remote(void *context, const char *node, struct bytes rows) 
 /* Visits at least the first of those that match, on each node. The store then has all that was answered. */
 static int take_whole_census(struct engine *engine, const struct row_filter *filter, row_visitor visit,
                              void *context, struct error *error) {
-    take_census(engine, visit, context);
+    take_census(engine, filter, visit, context);
     struct buffer question = {0};
     pack_array(&question, 9);
     pack_string(&question, filter->top);
@@ -133,7 +135,7 @@ int survey_answer(struct engine *engine, struct bytes question, struct buffer *o
     filter->limit = record_number(&record);
     filter->now_ms = (int64_t)record_number(&record);
     g_array_set_clear_func(listing.rows, free_row);
-    take_census(engine, gather, &listing);
+    take_census(engine, filter, gather, &listing);
     keep_first(&listing);
     for (guint i = 0; i < listing.rows->len; i++) row_pack(out, &g_array_index(listing.rows, struct row, i));
     g_array_unref(listing.rows);

@@ -92,6 +92,16 @@ static void list_range(struct listing *listing, struct bytes from, struct bytes 
     buffer_free(&resume);
 }
 
+enum status scan_unusual_status(const struct row_filter *filter) {
+    enum {
+        UNUSUAL = 1 << STATUS_SUSPENDED | 1 << STATUS_ENDING | 1 << STATUS_FAILED | 1 << STATUS_CANCELLED |
+                  1 << STATUS_TERMINATED | 1 << STATUS_LOST
+    };
+    _Static_assert(UNUSUAL == 490, "SCAN_UNUSUAL spells it out");
+    bool is_one = (filter->statuses & UNUSUAL) && __builtin_popcount(filter->statuses) == 1;
+    return is_one ? (enum status)__builtin_ctz(filter->statuses) : 0;
+}
+
 void scan_list(struct scan *scan, const struct row_filter *filter, row_visitor visit, void *context) {
     struct listing listing = {scan, filter, filter->limit ? filter->limit : SIZE_MAX, visit,
                               .context = context};

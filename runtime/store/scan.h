@@ -19,6 +19,10 @@ struct scan {
 static inline bool scan_is_for_troubled(const struct row_filter *filter) {
     return filter->faulty || filter->statuses == 1U << STATUS_STALLED;
 }
+/* The statuses that few rows have, but for stalled. A query must repeat these words to use their index. */
+#define SCAN_UNUSUAL "((490 >> status) & 1) = 1"
+/* The one of those that alone can match, or 0. */
+enum status scan_unusual_status(const struct row_filter *filter);
 /* `list`, of a scan in the order of keys. */
 void scan_list(struct scan *scan, const struct row_filter *filter, row_visitor visit, void *context);
 

@@ -59,7 +59,8 @@ static struct row random_key(GRand *random, char *path, size_t size) {
 }
 
 static void random_row(GRand *random, struct buffer *out) {
-    static const enum status statuses[] = {STATUS_RUNNING, STATUS_STALLED, STATUS_COMPLETED, STATUS_FORWARD};
+    static const enum status statuses[] = {STATUS_RUNNING, STATUS_STALLED, STATUS_COMPLETED, STATUS_FAILED,
+                                           STATUS_FORWARD};
     static const enum row_change changes[] = {ROW_REPLACE, ROW_APPEND, ROW_APPEND, ROW_APPEND, ROW_DELETE};
     char path[PATH_BYTES];
     struct row row = random_key(random, path, sizeof path);
@@ -91,7 +92,8 @@ static void ask(struct store *store, guint32 seed, struct buffer *out) {
         struct row_filter filter = {.top = g_rand_boolean(random) ? NO_BYTES : BYTES("/a:1"),
                                     .after = g_rand_boolean(random) ? NO_BYTES : keys[0].path,
                                     .max_depth = (unsigned)g_rand_int_range(random, 0, 4),
-                                    .statuses = g_rand_int(random),
+                                    .statuses =
+                                        g_rand_boolean(random) ? g_rand_int(random) : 1U << STATUS_FAILED,
                                     .faulty = g_rand_int_range(random, 0, 4) == 0,
                                     .limit = g_rand_boolean(random) ? 0 : 70,
                                     .now_ms = 20};

@@ -114,7 +114,8 @@ struct pager {
     struct pg_rows rows;
     size_t page_rows;
     struct row row;
-    bool ended, troubled;
+    bool ended;
+    const struct row_filter *filter; /* Of a list. */
     struct bytes before;
 };
 
@@ -137,11 +138,20 @@ static struct pg_rows fetch_by_key(struct pager *pager) {
 #define BY_KEY                                                                                               \
     "stem(path) BETWEEN stem($1) AND stem($3) AND (path, scope) > ($1, $2) AND path < $3"                    \
     " ORDER BY stem(path), path, scope LIMIT $4"
+#define KEY_RANGE                                                                                            \
+    pg_bytes(pager->row.path), pg_number(pager->page ? pager->row.scope : UINT64_MAX),                       \
+        pg_bytes(pager->before), pg_number(pager->page_rows)
+    enum status unusual = scan_unusual_status(pager->filter);
+    if (unusual)
+        return PG_ASK(pager->session,
+                      "SELECT " PG_COLUMNS " FROM instances WHERE " SCAN_UNUSUAL
+                      " AND status = $5 AND " BY_KEY,
+                      KEY_RANGE, pg_number(unusual));
     return PG_ASK(pager->session,
-                  pager->troubled ? "SELECT " PG_COLUMNS " FROM instances WHERE " PG_TROUBLED " AND " BY_KEY
-                                  : "SELECT " PG_COLUMNS " FROM instances WHERE " BY_KEY,
-                  pg_bytes(pager->row.path), pg_number(pager->page ? pager->row.scope : UINT64_MAX),
-                  pg_bytes(pager->before), pg_number(pager->page_rows));
+                  scan_is_for_troubled(pager->filter) ? "SELECT " PG_COLUMNS
+                                                        " FROM instances WHERE " PG_TROUBLED " AND " BY_KEY
+                                                      : "SELECT " PG_COLUMNS " FROM instances WHERE " BY_KEY,
+                  KEY_RANGE);
 }
 
 static void seek(struct scan *scan, struct bytes from, struct bytes before) {
@@ -150,10 +160,9 @@ static void seek(struct scan *scan, struct bytes from, struct bytes before) {
     for (struct pg_rows ahead = pager->rows; pg_next(&ahead); pager->rows = ahead)
         if (bytes_compare(pg_take_bytes(&ahead), from) >= 0) return;
     PQclear(pager->page);
-    *pager = (struct pager){pager->scan,      pager->session,
-                            pager->fetch,     .page_rows = FIRST_PAGE_ROWS,
-                            .row.path = from, .troubled = pager->troubled,
-                            .before = before};
+    *pager = (struct pager){
+        pager->scan,      pager->session,          pager->fetch,    .page_rows = FIRST_PAGE_ROWS,
+        .row.path = from, .filter = pager->filter, .before = before};
 }
 
 static bool is_forward(struct scan *scan, const struct row *key) {
@@ -166,10 +175,8 @@ static bool is_forward(struct scan *scan, const struct row *key) {
 static int list(struct store *store, const struct row_filter *filter, row_visitor visit, void *context,
                 struct error *error) {
     if (pg_flush(store->commons, error)) return (int)error->code;
-    struct pager pager = {{seek, next, is_forward, NULL},
-                          pg_use(pg_of(store), PG_FOR_CLIENTS),
-                          fetch_by_key,
-                          .troubled = scan_is_for_troubled(filter)};
+    struct pager pager = {
+        {seek, next, is_forward, NULL}, pg_use(pg_of(store), PG_FOR_CLIENTS), fetch_by_key, .filter = filter};
     scan_list(&pager.scan, filter, visit, context);
     PQclear(pager.page);
     return pg_leave(pager.session, error);

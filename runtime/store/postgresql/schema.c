@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "store/postgresql/parts.h"
+#include "store/scan.h"
 
 _Static_assert(STORE_FORMAT == 1 && STATUS_STALLED == 2, "the SQL spells them out");
 
@@ -33,6 +34,7 @@ static const char schema[] =
     " CREATE INDEX waking ON instances (wake_ms, stem(path)) WHERE wake_ms IS NOT NULL;"
     " CREATE INDEX expiring ON instances (expire_ms) WHERE expire_ms IS NOT NULL;"
     " CREATE INDEX troubled ON instances (stem(path)) WHERE " PG_TROUBLED ";"
+    " CREATE INDEX unusual ON instances (status, stem(path)) WHERE " SCAN_UNUSUAL ";"
     " CREATE TABLE chunks (start int8, scope int, path bytea, data bytea);"
     " CREATE INDEX chunked ON chunks (" PG_KEY ");"
     " CREATE TABLE census (version int8, live int8, process bytea);"

@@ -7,7 +7,7 @@
 
 #include "base/hash.h"
 #include "store/sqlite/seal.h"
-#include "store/store.h"
+#include "store/scan.h"
 
 enum { APPLICATION_ID = 0x5374656d /* "Stem" */ };
 
@@ -34,6 +34,10 @@ static const char schema[] =
     " PRIMARY KEY (process, number)) WITHOUT ROWID;"
     "CREATE TABLE sources (digest PRIMARY KEY, checksum, source);"
     "CREATE TABLE notes (kind, name, checksum, value, PRIMARY KEY (kind, name)) WITHOUT ROWID;";
+
+/* What an older store may lack. The release that made it keeps these up to date too. */
+static const char additions[] =
+    "CREATE INDEX IF NOT EXISTS unusual ON instances (status, path, scope) WHERE " SCAN_UNUSUAL;
 
 void database_damaged(struct database *database, const char *format, ...) {
     if (!database_ok(database)) return;
@@ -213,6 +217,7 @@ static void create(struct database *database) {
     database_begin(database);
     execute(database, marks);
     execute(database, schema);
+    execute(database, additions);
     database_commit(database);
 }
 
@@ -232,7 +237,10 @@ void database_open(struct database *database, const char *folder) {
     if (database_ok(database) && database->head.writes == 0)
         check(database, seal_lay_out(database->connection));
     execute(database, writing_settings);
-    if (database->head.writes == 0) create(database);
+    if (database->head.writes == 0)
+        create(database);
+    else
+        execute(database, additions);
 }
 
 void database_close(struct database *database) {

@@ -25,7 +25,7 @@ void read_row(struct log *log, const struct row *key, row_visitor visit, void *c
 struct table_scan {
     struct scan scan;
     struct database *database;
-    bool troubled;
+    const struct row_filter *filter; /* Of a list. */
     sqlite3_stmt *query;
     struct table_row stored;
 };
@@ -35,8 +35,15 @@ static void seek(struct scan *scan, struct bytes from, struct bytes before) {
     static const char all[] = TABLE_SELECT "WHERE path >= ? ORDER BY path, scope";
     static const char troubled[] =
         TABLE_SELECT "INDEXED BY troubled WHERE " DATABASE_TROUBLED " AND path >= ? ORDER BY path, scope";
+    static const char unusual[] = TABLE_SELECT "INDEXED BY unusual WHERE " SCAN_UNUSUAL
+                                               " AND status = ? AND path >= ? ORDER BY path, scope";
     struct table_scan *self = CONTAINER_OF(scan, struct table_scan, scan);
-    self->query = DATABASE_QUERY(self->database, self->troubled ? troubled : all, AS_BLOB(from));
+    enum status status = scan_unusual_status(self->filter);
+    if (status)
+        self->query = DATABASE_QUERY(self->database, unusual, AS_NUMBER(status), AS_BLOB(from));
+    else
+        self->query = DATABASE_QUERY(self->database, scan_is_for_troubled(self->filter) ? troubled : all,
+                                     AS_BLOB(from));
 }
 
 static const struct row *next(struct scan *scan) {
@@ -55,8 +62,7 @@ static void give_way(struct scan *scan) {
 }
 
 void read_list(struct database *database, const struct row_filter *filter, row_visitor visit, void *context) {
-    struct table_scan table = {
-        {seek, next, is_forward, give_way}, database, .troubled = scan_is_for_troubled(filter)};
+    struct table_scan table = {{seek, next, is_forward, give_way}, database, .filter = filter};
     scan_list(&table.scan, filter, visit, context);
     sqlite3_reset(table.query);
 }
