@@ -54,19 +54,25 @@ static void arrive(struct core *core, void *context) {
 
 static void keep_row(void *rows, const struct row *row) { row_pack(rows, row); }
 
-/* What this node has sent to them is in the store by now, and is taken before it sends them more directly. */
+/* From now on, messages between these and the rest of this node go directly. Those that came before, in
+ * either direction, are in the store by now. So the mail of all its partitions is taken first. */
 static void take_up(struct engine *engine, struct partitions gained) {
     struct membership *membership = engine->membership;
     struct arrival arrival = {.inboxes = memory_zeroed(engine->options.workers * sizeof *arrival.inboxes)};
     struct haul haul = {.leaves_answers = true};
+    struct partitions all = partitions_either(membership->roster.held, gained);
     struct error error;
     pthread_mutex_unlock(&engine->lock);
     int fatal = engine_find_lost(engine, &gained, keep_row, &arrival.lost, &error);
-    int rc = fatal ? fatal : haul_take(engine, &haul, gained, SIZE_MAX, &error);
+    int rc = fatal ? fatal : haul_take(engine, &haul, all, SIZE_MAX, &error);
     pthread_mutex_lock(&engine->lock);
     if (fatal) keeper_fail(engine, &error);
     if (membership_heed(engine, rc, &error) == 0) {
-        membership->roster.held = partitions_either(membership->roster.held, gained);
+        membership->roster.held = all;
+        EACH_WORKER(worker, engine) {
+            arrival.inboxes[worker - engine->workers] = worker->inbox;
+            worker->inbox = (struct buffer){0};
+        }
         sift(engine, &membership->next.envelopes, &gained, NULL);
         haul_accept(engine, &haul, arrival.inboxes);
         workers_visit(engine, arrive, &arrival);
