@@ -61,11 +61,17 @@ struct serve {
     bool rejoins; /* The other nodes have taken this one for dead, so it starts afresh. */
 };
 
-/* A second signal then ends the process at once, which loses nothing either. */
+/* A further signal then ends the process at once, which loses nothing either. */
+static void close_signals(struct serve *serve) {
+    if (uv_is_closing((uv_handle_t *)serve->signals)) return;
+    for (size_t i = 0; i < COUNT_OF(serve->signals); i++) uv_close((uv_handle_t *)&serve->signals[i], NULL);
+}
+
+/* A signal is still heard, so that a node does not join again after it. */
 static void stop(struct serve *serve) {
     if (uv_is_closing((uv_handle_t *)&serve->store_check)) return;
     uv_close((uv_handle_t *)&serve->store_check, NULL);
-    for (size_t i = 0; i < COUNT_OF(serve->signals); i++) uv_close((uv_handle_t *)&serve->signals[i], NULL);
+    for (size_t i = 0; i < COUNT_OF(serve->signals); i++) uv_unref((uv_handle_t *)&serve->signals[i]);
     if (serve->identity) uv_close((uv_handle_t *)&serve->hang_up, NULL);
     serve_log_say(&serve->config.log, LOG_INFO, "stopping", NO_BYTES);
     server_stop(serve->server);
@@ -76,6 +82,7 @@ static void stop(struct serve *serve) {
 static void on_signal(uv_signal_t *handle, int number) {
     (void)number;
     ((struct serve *)handle->loop->data)->signalled = true;
+    close_signals(handle->loop->data);
     stop(handle->loop->data);
 }
 
@@ -187,10 +194,14 @@ static int run_loop(struct serve *serve) {
     if (is_locked_out) stop(serve);
     if (!is_locked_out) announce(serve, &listening, &stomp);
     uv_run(&serve->loop, UV_RUN_DEFAULT);
+    close_signals(serve);
+    uv_run(&serve->loop, UV_RUN_DEFAULT);
     server_free(serve->server);
     if (is_locked_out) return fail(&error);
     if (node_check_store(serve->node, &error) == 0) return EXIT_SUCCESS;
-    serve->rejoins = engine_was_buried(serve->node->engine) && !serve->signalled;
+    bool was_buried = engine_was_buried(serve->node->engine);
+    if (was_buried && serve->signalled) return EXIT_SUCCESS; /* The others have all that it had. */
+    serve->rejoins = was_buried;
     serve_log_say_with(&serve->config.log, LOG_ERROR,
                        serve->rejoins ? "joining again" : "the store has failed", "cause", error.message);
     return EXIT_FAILURE;

@@ -189,6 +189,13 @@ static void case_mail(void) {
     OK(AMONG(one, members, note_member, &members, &stamp));
     CHECK(bytes_equal(buffer_bytes(&members), BYTES("1 1 1 1 2;2 0 1 0 4;")));
     buffer_free(&members);
+    struct store *late;
+    OK(store_open_postgresql(url, &late, &error));
+    struct member third = {.run = 3, .name = BYTES("node"), .terms = BYTES("terms"), .seen_stamp = stamp - 1};
+    CHECK(AMONG(late, join, &third) == STEMMA_EXISTS);
+    third.seen_stamp = stamp;
+    OK(AMONG(late, join, &third));
+    late->close(late);
 
     OK(AMONG(two, bury, 1));
     OK(AMONG(two, bury, 1));
