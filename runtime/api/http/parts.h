@@ -35,7 +35,7 @@ struct request {
     bool cut_short; /* The reply goes out while the client may still be sending. */
 
     unsigned outstanding; /* Of the answer and the pool's return, which come in either order. */
-    bool pooled, heavy, withdrawn, ok;
+    bool pooled, heavy, withdrawn;
     uint64_t ticket;
     uint64_t working_since_ns;
 };
@@ -54,6 +54,7 @@ struct connection {
     struct request request;
     struct route route;
     struct buffer body, answer;
+    bool ok; /* Of the answer, and like it written by whichever thread has that. */
     struct reply reply;
     uv_work_t work;
     struct link queued;               /* Among the heavy. */

@@ -8,7 +8,7 @@
 static void on_answer(void *context, bool ok, struct bytes value) {
     struct connection *connection = context;
     struct server *server = connection->server;
-    connection->request.ok = ok;
+    connection->ok = ok;
     buffer_add(&connection->answer, value);
     pthread_mutex_lock(&server->lock);
     connection->next_answered = server->answered;
@@ -41,7 +41,7 @@ static void write_reply(struct connection *connection) {
     if (request->page) {
         reply->status = MHD_HTTP_OK;
         request->page->write(connection->server->node, bytes_of(request->path), reply);
-    } else if (request->ok) {
+    } else if (connection->ok) {
         reply_value(reply, request->format, answer, connection->route.operation->render != NULL);
     } else if (request->withdrawn && connection->server->node->stopping &&
                answer_has_code(answer, STEMMA_TIMEOUT)) {

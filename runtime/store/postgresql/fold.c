@@ -85,15 +85,16 @@ static void slice_queue(struct pg_session *session, struct pg_array *slice) {
 }
 
 struct pg_stretch *pg_stretch_new(void) {
-    struct pg_stretch *stretch = g_atomic_rc_box_new0(struct pg_stretch);
+    struct pg_stretch *stretch = memory_zeroed(sizeof *stretch);
+    stretch->holders = 1;
     overlay_init(&stretch->overlay);
     return stretch;
 }
 
-static void stretch_clear(gpointer stretch) { overlay_free(&((struct pg_stretch *)stretch)->overlay); }
-
 void pg_stretch_release(struct pg_stretch *stretch) {
-    if (stretch) g_atomic_rc_box_release_full(stretch, stretch_clear);
+    if (!stretch || --stretch->holders) return;
+    overlay_free(&stretch->overlay);
+    free(stretch);
 }
 
 bool pg_stretch_add(struct pg_stretch *stretch, uint64_t number, struct bytes rows) {

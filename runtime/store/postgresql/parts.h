@@ -21,6 +21,7 @@
 
 /* A stretch of a member's log, which is folded in one transaction. Counted references keep it alive. */
 struct pg_stretch {
+    atomic_uint holders;
     struct overlay overlay;
     uint64_t last; /* The number of its last commit, or 0. */
     size_t bytes, commits;

@@ -13,8 +13,10 @@ struct unfolded {
 static struct unfolded unfolded_hold(struct pg_store *self) {
     pthread_mutex_lock(&self->lock);
     struct unfolded held = {.stretches = {self->filling, self->folding}, .count = self->folding ? 2 : 1};
-    for (size_t i = 0; i < held.count; i++)
-        held.overlays[i] = &g_atomic_rc_box_acquire(held.stretches[i])->overlay;
+    for (size_t i = 0; i < held.count; i++) {
+        held.stretches[i]->holders++;
+        held.overlays[i] = &held.stretches[i]->overlay;
+    }
     pthread_mutex_unlock(&self->lock);
     return held;
 }
