@@ -172,7 +172,7 @@ static const struct {
 
 int settings_set(struct settings *settings, struct bytes name, const msgpack_object *value,
                  struct error *error) {
-    msgpack_object key = check_text_object(name);
+    msgpack_object key = tree_of_text(name);
     size_t index;
     int rc = CHECK_CHOICE(&key, "setting", setters, &index, error);
     return rc ? rc : setters[index].set(settings, value, error);

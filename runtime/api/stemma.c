@@ -37,7 +37,7 @@ struct stemma *stemma_open(const struct behaviour *language, const void *setting
 bool stemma_operate(struct stemma *stemma, const char *name, const void *arguments, size_t size,
                     struct stemma_value *answer) {
     struct node *node = (struct node *)stemma;
-    msgpack_object wanted = check_text_object(bytes_of(name));
+    msgpack_object wanted = tree_of_text(bytes_of(name));
     struct error error;
     size_t index;
     if (check_choice(&wanted, "operation", operations, operation_count, sizeof *operations, &index, &error)) {

@@ -53,6 +53,18 @@ static inline __attribute__((always_inline)) void bytes_put_short(char *to, stru
 int bytes_compare(struct bytes a, struct bytes b);
 /* A terminated copy, which the caller frees. */
 char *bytes_copy(struct bytes bytes);
+/* The same with its size. */
+static inline struct bytes bytes_own(struct bytes bytes) {
+    return (struct bytes){bytes_copy(bytes), bytes.size};
+}
+/* Takes what comes before the first `separator` off the front, and that too; without one, all of it. */
+static inline struct bytes bytes_cut(struct bytes *rest, char separator) {
+    const char *found = memchr(rest->data, separator, rest->size);
+    struct bytes part = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
+    size_t taken = part.size + (found != NULL);
+    *rest = (struct bytes){rest->data + taken, rest->size - taken};
+    return part;
+}
 
 void buffer_grow(struct buffer *buffer, size_t more);
 /* Room for `more` bytes at the end, not yet counted in the size. */
@@ -75,6 +87,11 @@ static inline struct bytes buffer_bytes(const struct buffer *buffer) {
 __attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format, ...);
 void buffer_add_decimal(struct buffer *buffer, uint64_t number);
 void buffer_free(struct buffer *buffer);
+static inline void buffer_swap(struct buffer *a, struct buffer *b) {
+    struct buffer first = *a;
+    *a = *b;
+    *b = first;
+}
 /* Empties a buffer that is reused, and gives back what one large use made it hold. */
 static inline void buffer_recycle(struct buffer *buffer) {
     if (UNLIKELY(buffer->capacity > (4 << 20))) buffer_free(buffer);

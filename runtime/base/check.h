@@ -5,10 +5,6 @@
 
 #include "base/tree.h"
 
-static inline msgpack_object check_text_object(struct bytes text) {
-    return (msgpack_object){.type = MSGPACK_OBJECT_STR, .via.str = {(uint32_t)text.size, text.data}};
-}
-
 /* Says what was expected instead of this value. */
 int check_refuse(const msgpack_object *value, const char *expected, struct error *error);
 

@@ -29,8 +29,8 @@ static void add_quoted(struct buffer *out, struct bytes text, size_t most_bytes)
     buffer_add(out, at < text.size ? BYTES("...\"") : BYTES("\""));
 }
 
-static bool is_identifier(struct bytes text) {
-    if (text.size == 0 || text.size > KEY_BYTES || g_ascii_isdigit(text.data[0])) return false;
+bool quote_is_identifier(struct bytes text) {
+    if (text.size == 0 || g_ascii_isdigit(text.data[0])) return false;
     for (size_t i = 0; i < text.size; i++)
         if (!g_ascii_isalnum(text.data[i]) && text.data[i] != '_') return false;
     return true;
@@ -43,7 +43,8 @@ static void add_key(struct buffer *out, const msgpack_object *key) {
         buffer_printf(out, "[%.14g]", key->via.f64);
     } else if (key->type != MSGPACK_OBJECT_STR) {
         buffer_printf(out, "[%" PRId64 "]", key->via.i64);
-    } else if (is_identifier((struct bytes){key->via.str.ptr, key->via.str.size})) {
+    } else if (key->via.str.size <= KEY_BYTES &&
+               quote_is_identifier((struct bytes){key->via.str.ptr, key->via.str.size})) {
         buffer_printf(out, ".%.*s", (int)key->via.str.size, key->via.str.ptr);
     } else {
         buffer_add(out, BYTES("["));

@@ -12,6 +12,8 @@ struct quote {
 
 /* The size of the first character, or 0 if that is a control character or is not UTF-8. */
 size_t quote_printable(struct bytes text);
+/* Whether a key needs no quotes. */
+bool quote_is_identifier(struct bytes text);
 /* In double quotes, with \xNN for what is not printable. */
 struct quote quote_text(struct bytes text);
 /* As Lua would write it: `order.items[2]["unit price"]`. The middle of a long one is left out. */

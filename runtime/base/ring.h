@@ -27,6 +27,13 @@ static inline void ring_remove(struct link **ring, struct link *link) {
     link->next = NULL;
 }
 
+/* For a link that notes in `*where` which list it is on. Either that or `ring` may be NULL, for none. */
+static inline void ring_move(struct link ***where, struct link **ring, struct link *link) {
+    if (*where) ring_remove(*where, link);
+    *where = ring;
+    if (ring) ring_append(ring, link);
+}
+
 static inline struct link *ring_shift(struct link **ring) {
     struct link *first = *ring;
     if (first) ring_remove(ring, first);

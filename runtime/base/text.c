@@ -5,6 +5,8 @@
 #include <math.h>
 #include <time.h>
 
+#include "base/quote.h"
+
 enum { PAGE_COLUMNS = 100, FIELD_COLUMNS = 200, MOST_COLUMNS = 8, WIDEST_CELL = 80 };
 
 static bool is_harmless(gunichar character) {
@@ -72,12 +74,6 @@ msgpack_object_kv *text_sorted_pairs(const msgpack_object *map) {
     return pairs;
 }
 
-static bool is_identifier(struct bytes text) {
-    for (size_t i = 0; i < text.size; i++)
-        if (!g_ascii_isalnum(text.data[i]) && text.data[i] != '_') return false;
-    return text.size && !g_ascii_isdigit(text.data[0]);
-}
-
 static size_t item_count(const msgpack_object *value) {
     if (value && value->type == MSGPACK_OBJECT_ARRAY) return value->via.array.size;
     return value && value->type == MSGPACK_OBJECT_MAP ? value->via.map.size : 0;
@@ -86,7 +82,7 @@ static size_t item_count(const msgpack_object *value) {
 static void add_line(struct buffer *out, const msgpack_object *value, size_t end);
 
 static void add_key(struct buffer *out, const msgpack_object *key, size_t end) {
-    if (is_identifier(tree_text(key))) {
+    if (quote_is_identifier(tree_text(key))) {
         buffer_add(out, tree_text(key));
         buffer_add(out, BYTES(" = "));
         return;

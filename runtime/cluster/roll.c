@@ -2,12 +2,10 @@
 
 #include "base/hash.h"
 
-static struct bytes own(struct bytes bytes) { return (struct bytes){bytes_copy(bytes), bytes.size}; }
-
 static void enrol(void *entries, const struct member *member) {
     struct roll_entry entry = {.member = *member};
-    entry.member.name = own(member->name);
-    entry.member.terms = own(member->terms);
+    entry.member.name = bytes_own(member->name);
+    entry.member.terms = bytes_own(member->terms);
     buffer_append(entries, &entry, sizeof entry);
 }
 

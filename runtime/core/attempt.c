@@ -10,12 +10,6 @@ void attempt_begin(struct core *core, struct instance *instance, const struct ta
     step->fiber = task->fiber;
 }
 
-static void swap(struct buffer *a, struct buffer *b) {
-    struct buffer first = *a;
-    *a = *b;
-    *b = first;
-}
-
 static bool is_rollback(const struct message *question) {
     return question->number == SQL_ROLLBACK || question->number == SQL_RETRY;
 }
@@ -38,8 +32,8 @@ static struct message *run_on(struct core *core, struct step *step, struct bytes
 
 /* Other steps use the core's scratch meanwhile. */
 static void swap_scratch(struct core *core, struct attempt *attempt) {
-    swap(&core->observed, &attempt->observed);
-    swap(&core->report, &attempt->report);
+    buffer_swap(&core->observed, &attempt->observed);
+    buffer_swap(&core->report, &attempt->report);
 }
 
 struct message *attempt_run(struct core *core, struct attempt *attempt, struct bytes answer) {

@@ -51,7 +51,7 @@ struct version *catalog_add(struct catalog *catalog, struct bytes name, const st
     if (!process) {
         struct process *_Atomic *bucket = &catalog->buckets[hash_bytes(name) % CATALOG_BUCKETS];
         process = memory_zeroed(sizeof *process);
-        process->name = (struct bytes){bytes_copy(name), name.size};
+        process->name = bytes_own(name);
         process->next = *bucket;
         *bucket = process;
     }

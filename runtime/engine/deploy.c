@@ -96,8 +96,6 @@ struct deploy {
     struct error refusal;
 };
 
-static struct bytes own(struct bytes bytes) { return (struct bytes){bytes_copy(bytes), bytes.size}; }
-
 static void add_row(struct deploy *deploy, const struct definition *definition, uint32_t number,
                     struct bytes digest) {
     struct buffer traits = {0};
@@ -106,13 +104,13 @@ static void add_row(struct deploy *deploy, const struct definition *definition, 
     pack_int64(&traits, definition->keep_ms);
     pack_string(&traits, definition->file);
     if (definition->store.size) pack_string(&traits, definition->store);
-    struct version_row row = {.process = own(definition->process),
+    struct version_row row = {.process = bytes_own(definition->process),
                               .number = number,
                               .current = true,
                               .deployed_ms = engine_now_ms(deploy->engine),
                               .traits = buffer_bytes(&traits),
-                              .digest = own(digest),
-                              .source = own(definition->source)};
+                              .digest = bytes_own(digest),
+                              .source = bytes_own(definition->source)};
     buffer_append(&deploy->rows, &row, sizeof row);
 }
 

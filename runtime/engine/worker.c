@@ -168,12 +168,6 @@ void workers_visit(struct engine *engine, void (*run)(struct core *, void *), vo
     pthread_cond_broadcast(&engine->settled);
 }
 
-static void swap(struct buffer *a, struct buffer *b) {
-    struct buffer first = *a;
-    *a = *b;
-    *b = first;
-}
-
 static bool is_batch_over(const struct core *core) {
     const struct worker *worker = CONTAINER_OF(core, struct worker, core);
     return atomic_load_explicit(&worker->engine->cut, memory_order_relaxed) != worker->sealed ||
@@ -229,8 +223,8 @@ static void begin_shift(struct worker *worker, struct shift *shift) {
     struct engine *engine = worker->engine;
     EACH_WORKER(other, engine) if (is_swamped(worker)) worker_rouse(other);
     worker->called = false;
-    swap(&worker->inbox, &shift->inbox);
-    swap(&worker->loaded, &shift->loaded);
+    buffer_swap(&worker->inbox, &shift->inbox);
+    buffer_swap(&worker->loaded, &shift->loaded);
     shift->committed = engine->committed;
     worker->woken = false;
     shift->forced_chores = worker->chores_due;

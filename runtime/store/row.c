@@ -60,6 +60,11 @@ int row_load_many(struct store *store, const struct row *keys, size_t count, row
     return rc;
 }
 
+int row_load_as_many(struct store *store, struct bytes path, uint32_t scope, row_visitor visit, void *context,
+                     struct error *error) {
+    return store->load_many(store, &(struct row){.path = path, .scope = scope}, 1, visit, context, error);
+}
+
 bool row_unpack(struct bytes *input, struct row *row) {
     struct record record;
     if (!record_read(&record, input)) return false;

@@ -15,6 +15,9 @@ void row_visit_with(struct row row, struct bytes body, row_visitor visit, void *
 /* The store's `load_many`, or its `load` for each key. */
 int row_load_many(struct store *store, const struct row *keys, size_t count, row_visitor visit, void *context,
                   struct error *error);
+/* The `load` of a store that has `load_many`. */
+int row_load_as_many(struct store *store, struct bytes path, uint32_t scope, row_visitor visit, void *context,
+                     struct error *error);
 
 /* Every row at or below `top`, of any kind. */
 static inline struct row_filter row_filter_raw(struct bytes top) {

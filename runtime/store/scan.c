@@ -119,7 +119,7 @@ void scan_list(struct scan *scan, const struct row_filter *filter, row_visitor v
 
 struct row scan_wake_start(const struct wake_cursor *cursor) {
     /* An empty path is before all, also before 1970. */
-    return (struct row){.path = {bytes_copy(buffer_bytes(&cursor->path)), cursor->path.size},
+    return (struct row){.path = bytes_own(buffer_bytes(&cursor->path)),
                         .scope = cursor->scope,
                         .wake_ms = cursor->path.size || cursor->wake_ms ? cursor->wake_ms : INT64_MIN};
 }

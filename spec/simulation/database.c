@@ -16,10 +16,6 @@ static struct connection *connection_of(struct store *store) { return (struct co
 static struct disk *disk_of(struct store *store) { return &connection_of(store)->database->disk; }
 static bool is_cut(const struct connection *self) { return line_of(self)->cut_until_us > sim_now_us(); }
 
-struct bytes database_keep(struct bytes bytes) {
-    return (struct bytes){bytes_copy(bytes), bytes.size};
-}
-
 static void linger(void) { sim_sleep(sim_below(sim_one_in(SLOW_ODDS) ? SLOW_US : setup.latency_us)); }
 
 static int away(struct error *error) { return error_set(error, STEMMA_UNAVAILABLE, "the database is away"); }

@@ -60,7 +60,6 @@ int database_travel(struct connection *self, struct error *error);
 int database_persist(struct connection *self, struct error *error);
 /* Before and after the effect of a write. */
 int database_meet_doom(struct connection *self, bool after, struct error *error);
-struct bytes database_keep(struct bytes bytes);
 
 /* members.c. These take no time, and without a shared store do what fits a node that is alone. */
 void members_attach(struct connection *self);

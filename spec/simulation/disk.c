@@ -41,8 +41,7 @@ static struct entry *add(struct disk *disk, const struct row *key) {
     struct entry *entry = first_from(disk, key);
     memmove(entry + 1, entry, (size_t)(end_of(disk) - entry) * sizeof *entry);
     disk->entries.size += sizeof *entry;
-    struct row none = {
-        .path = {bytes_copy(key->path), key->path.size}, .scope = key->scope, .change = ROW_DELETE};
+    struct row none = {.path = bytes_own(key->path), .scope = key->scope, .change = ROW_DELETE};
     *entry = (struct entry){.row = none, .flushed = none};
     return entry;
 }

@@ -85,8 +85,8 @@ static int join(struct commons *commons, const struct member *member, struct err
         return error_set(error, STEMMA_EXISTS, "the members have changed");
     if (seat_of(self, member->run)) sim_fail("two members have the same run");
     struct seat seat = {.member = {.run = self->run = member->run,
-                                   .name = database_keep(member->name),
-                                   .terms = database_keep(member->terms),
+                                   .name = bytes_own(member->name),
+                                   .terms = bytes_own(member->terms),
                                    .joined_ms = database_ms()},
                         .connection = self};
     struct buffer *seats = &self->database->seats;

@@ -7,7 +7,7 @@ static struct buffer parcels; /* By id, which is one more than the index. */
 void parcels_post(const struct parcel *parcel) {
     struct parcel kept = *parcel;
     kept.id = (int64_t)(parcels.size / sizeof kept) + 1;
-    kept.body = database_keep(parcel->body);
+    kept.body = bytes_own(parcel->body);
     buffer_append(&parcels, &kept, sizeof kept);
     trace(NO_BYTES, "  parcel %ld of %zu bytes%s", kept.id, kept.body.size, kept.ahead ? ", ahead" : "");
     members_wake(kept.run, kept.partitions);

@@ -96,8 +96,8 @@ bool server_perform(struct server *server, const struct operation *operation, st
     struct exchange *exchange = memory_alloc(sizeof *exchange);
     *exchange = (struct exchange){.server = server,
                                   .operation = operation,
-                                  .caller.key = {bytes_copy(key), key.size},
-                                  .arguments = {bytes_copy(arguments), arguments.size},
+                                  .caller.key = bytes_own(key),
+                                  .arguments = bytes_own(arguments),
                                   .number = ++count};
     trace(strcmp(operation->name, "deploy") != 0 ? arguments : NO_BYTES, "asks node %u, as %u: %s",
           server->host.number, exchange->number, operation->name);

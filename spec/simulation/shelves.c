@@ -35,7 +35,7 @@ static struct version_row *find_version(struct store *store, const struct versio
 
 static void add_version(struct store *store, struct version_row row) {
     struct bytes *borrowed[] = {&row.process, &row.traits, &row.digest, &row.source};
-    for (size_t i = 0; i < COUNT_OF(borrowed); i++) *borrowed[i] = database_keep(*borrowed[i]);
+    for (size_t i = 0; i < COUNT_OF(borrowed); i++) *borrowed[i] = bytes_own(*borrowed[i]);
     buffer_append(&database_of(store)->versions, &row, sizeof row);
     qsort(database_of(store)->versions.data, database_of(store)->versions.size / sizeof row, sizeof row,
           compare_versions);
@@ -93,7 +93,7 @@ static int set_note(struct store *store, const char *kind, struct bytes name, st
     EACH_IN(struct note, note, database_of(store)->notes) {
         if (strcmp(note->kind, kind) == 0 && bytes_equal(note->name, name)) note->value = NO_BYTES;
     }
-    struct note note = {bytes_copy(bytes_of(kind)), database_keep(name), database_keep(value)};
+    struct note note = {bytes_copy(bytes_of(kind)), bytes_own(name), bytes_own(value)};
     buffer_append(&database_of(store)->notes, &note, sizeof note);
     return depart(store, error);
 }

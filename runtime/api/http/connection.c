@@ -13,9 +13,7 @@ static struct connection *connection_at(struct link *link) {
 }
 
 static void move_to(struct connection *connection, struct link **ring) {
-    if (connection->ring) ring_remove(connection->ring, &connection->link);
-    connection->ring = ring;
-    if (ring) ring_append(ring, &connection->link);
+    ring_move(&connection->ring, ring, &connection->link);
 }
 
 void connection_enter(struct connection *connection, enum stage stage) {

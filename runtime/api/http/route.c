@@ -8,15 +8,6 @@
 #include "base/json.h"
 #include "base/quote.h"
 
-/* Takes what comes before the first slash off the front, and the slash too. */
-static struct bytes take_segment(struct bytes *rest) {
-    const char *slash = memchr(rest->data, '/', rest->size);
-    struct bytes segment = {rest->data, slash ? (size_t)(slash - rest->data) : rest->size};
-    size_t taken = segment.size + (slash != NULL);
-    *rest = (struct bytes){rest->data + taken, rest->size - taken};
-    return segment;
-}
-
 static void add_decoded(struct buffer *out, struct bytes text) {
     char *copy = memcpy(buffer_reserve(out, text.size + 1), text.data, text.size);
     copy[text.size] = '\0';
@@ -46,7 +37,7 @@ static const struct parameter *add_name(struct route *route, struct bytes name) 
 }
 
 int route_begin(struct route *route, struct bytes target, struct error *error) {
-    struct bytes name = take_segment(&target);
+    struct bytes name = bytes_cut(&target, '/');
     if (target.size && target.data[target.size - 1] == '/') target.size--;
     *route = (struct route){.operation = operation_find(name), .rest = target, .arguments = route->arguments};
     if (!route->operation && bytes_equal(name, bytes_of(bridges_exchange.name)))
@@ -147,10 +138,10 @@ static void pack_path(struct buffer *out, struct bytes segments, enum argument_t
     size_t mark = pack_open(out);
     /* Without its slash, a lone process asks for a fresh id. */
     bool bare = type == ARG_ROOT && !memchr(segments.data, '/', segments.size);
-    if (segments.size && segments.data[0] == '/') take_segment(&segments);
+    if (segments.size && segments.data[0] == '/') bytes_cut(&segments, '/');
     do {
         if (!bare) buffer_add(out, BYTES("/"));
-        add_segment(out, take_segment(&segments));
+        add_segment(out, bytes_cut(&segments, '/'));
     } while (segments.size);
     close_string(out, mark);
 }
@@ -178,7 +169,7 @@ static int place_segments(struct route *route, struct error *error) {
         if (route_is_path(parameter))
             pack_path(&route->arguments, take_path(route, is_left_for_path(route, i + 1)), parameter->type);
         else
-            pack_decoded(&route->arguments, take_segment(&route->rest));
+            pack_decoded(&route->arguments, bytes_cut(&route->rest, '/'));
     }
     if (route->rest.size == 0) return 0;
     return error_set(error, STEMMA_BAD_VALUE, "%s has no argument left for %s in the URL",

@@ -39,9 +39,7 @@ static void serve_due(uv_prepare_t *prepare) {
 }
 
 void stomp_enlist(struct session *session, struct link **ring) {
-    if (session->ring) ring_remove(session->ring, &session->link);
-    session->ring = ring;
-    if (ring) ring_append(ring, &session->link);
+    ring_move(&session->ring, ring, &session->link);
 }
 
 static void leave_loop(uv_timer_t *timer) {

@@ -54,20 +54,11 @@ bool session_check_token(struct session *session) {
     return false;
 }
 
-/* Takes what is before the next comma off the front. */
-static struct bytes next_item(struct bytes *list) {
-    const char *comma = memchr(list->data, ',', list->size);
-    struct bytes item = {list->data, comma ? (size_t)(comma - list->data) : list->size};
-    size_t taken = item.size + (comma != NULL);
-    *list = (struct bytes){list->data + taken, list->size - taken};
-    return frame_trim(item);
-}
-
 static int agree_on_version(struct session *session, const struct frame *frame, struct error *error) {
     struct bytes list = FRAME_GET(frame, "accept-version");
     bool agreed = !list.data;
     while (list.size) {
-        struct bytes item = next_item(&list);
+        struct bytes item = frame_trim(bytes_cut(&list, ','));
         for (enum stomp_version version = session->version; version <= STOMP_1_2; version++) {
             if (!bytes_equal(item, bytes_of(version_names[version]))) continue;
             session->version = version;
@@ -85,7 +76,8 @@ static int agree_on_beats(struct session *session, const struct frame *frame, ui
                           struct error *error) {
     struct bytes whole = FRAME_GET(frame, "heart-beat"), rest = whole;
     int64_t gives_ms = 0, wants_ms = 0;
-    if (whole.data && !(frame_number(next_item(&rest), &gives_ms) && frame_number(rest, &wants_ms)))
+    if (whole.data &&
+        !(frame_number(frame_trim(bytes_cut(&rest, ',')), &gives_ms) && frame_number(rest, &wants_ms)))
         return error_set(error, STEMMA_BAD_VALUE, "heart-beat: expected two numbers of milliseconds, got %s",
                          quote_text(whole).text);
     if (session->version == STOMP_1_0) return 0;

@@ -107,9 +107,8 @@ static struct bytes conclude(struct trip *trip, CURLcode result, bool *is_untake
     curl_easy_getinfo(trip->handle, CURLINFO_RESPONSE_CODE, &status);
     *is_untaken = trip->requests == 0 || (trip->requests == 1 && status >= 300 && status < 500);
     if (result == CURLE_OK || status >= 300) return read_response(trip, status);
-    bool is_lasting = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
-    error_set(&trip->error, is_lasting ? STEMMA_REFUSED : STEMMA_UNAVAILABLE, "%s: %s", trip->url,
-              *trip->trouble ? trip->trouble : curl_easy_strerror(result));
+    error_set(&trip->error, trust_has_failed(result) ? STEMMA_REFUSED : STEMMA_UNAVAILABLE, "%s: %s",
+              trip->url, *trip->trouble ? trip->trouble : curl_easy_strerror(result));
     return NO_BYTES;
 }
 

@@ -37,11 +37,7 @@ void lines_close(struct lines *lines) {
     g_hash_table_unref(lines->hosts);
 }
 
-static void move(struct waiter *waiter, struct link **ring) {
-    if (waiter->ring) ring_remove(waiter->ring, &waiter->link);
-    waiter->ring = ring;
-    if (ring) ring_append(ring, &waiter->link);
-}
+static void move(struct waiter *waiter, struct link **ring) { ring_move(&waiter->ring, ring, &waiter->link); }
 
 static void tell(const struct lines *lines, const struct waiter *waiter, uint32_t flags, uint64_t news) {
     errand_answer(lines->effects, waiter->errand,

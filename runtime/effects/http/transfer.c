@@ -157,5 +157,5 @@ void transfer_end(struct transfer *transfer, CURLcode result) {
                          : *transfer->trouble                ? transfer->trouble
                                                              : curl_easy_strerror(result);
     exchange_lose(exchange, result == CURLE_OPERATION_TIMEDOUT ? STEMMA_TIMEOUT : STEMMA_UNAVAILABLE, reason);
-    exchange->is_passing = result != CURLE_PEER_FAILED_VERIFICATION && result != CURLE_SSL_CACERT_BADFILE;
+    exchange->is_passing = !trust_has_failed(result);
 }

@@ -58,11 +58,6 @@ static int load_many(struct store *store, const struct row *keys, size_t count, 
     return named_leave(self, rc);
 }
 
-static int load(struct store *store, struct bytes path, uint32_t scope, row_visitor visit, void *context,
-                struct error *error) {
-    return load_many(store, &(struct row){.path = path, .scope = scope}, 1, visit, context, error);
-}
-
 static int due(struct store *store, struct wake_cursor *cursor, int64_t until_ms, size_t limit,
                row_visitor visit, void *context, int64_t *next_ms, struct error *error) {
     struct named *self = named_of(store);
@@ -145,7 +140,7 @@ static int count(struct store *store, count_visitor visit, void *context, struct
 }
 
 void named_offer_reads(struct store *store) {
-    store->load = load;
+    store->load = row_load_as_many;
     store->load_many = load_many;
     store->list = list;
     store->due = due;

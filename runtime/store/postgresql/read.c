@@ -102,11 +102,6 @@ static int load_many(struct store *store, const struct row *keys, size_t count, 
     return pg_leave(session, error);
 }
 
-static int load(struct store *store, struct bytes path, uint32_t scope, row_visitor visit, void *context,
-                struct error *error) {
-    return load_many(store, &(struct row){.path = path, .scope = scope}, 1, visit, context, error);
-}
-
 /* Reads the table in pages, which grow as long as they are read to their ends. */
 struct pager {
     struct scan scan;
@@ -229,7 +224,7 @@ static int count(struct store *store, count_visitor visit, void *context, struct
 }
 
 void pg_offer_reads(struct store *store) {
-    store->load = load;
+    store->load = row_load_as_many;
     store->load_many = load_many;
     store->list = list;
     store->due = due;
