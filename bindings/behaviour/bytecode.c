@@ -164,7 +164,6 @@ static void read_code(struct reading *reading, struct function *function, bool i
         if (now.op == OP_SETUPVAL) note_write(facts, line, function->outermost[now.b], NO_BYTES);
         if (now.op == OP_SETTABUP)
             note_write(facts, line, function->outermost[now.a], function->constants[now.b]);
-        if (now.op == OP_GETUPVAL) facts->is_handled[function->outermost[now.b]] = true;
         if (now.op == OP_GETTABLE || now.op == OP_GETI || now.op == OP_GETFIELD) {
             chains[now.a] = now.a == now.b ? chains[now.a] + 1 : 0;
             if (chains[now.a] > MAX_CHAIN) facts->long_chain_line = line;

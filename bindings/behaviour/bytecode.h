@@ -13,8 +13,6 @@ struct bytecode_facts {
     /* The first assignment to an upvalue, or to a named field of one. */
     int write_line, written_upvalue;
     char written_field[48]; /* Empty for the upvalue itself. */
-    /* Whether anything is done with an upvalue but to read its named fields. */
-    bool is_handled[BYTECODE_MAX_UPVALUES + 1];
     /* An a.b.c... so long that Lua, before 5.4.7, overflows the C stack when an error has to name it. */
     int long_chain_line;
 };

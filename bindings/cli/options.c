@@ -110,7 +110,7 @@ static bool sets_limit(const struct flag *flag) {
     return flag && flag->value && strcmp(flag->name, "limit") == 0 && strchr(flag->value, '=');
 }
 
-void options_help(const struct command *command, struct buffer *out) {
+static void options_help(const struct command *command, struct buffer *out) {
     struct buffer cells = {0};
     add_usage(out, command);
     buffer_printf(out, "\n%s\n%s", command->help, command->flags ? "\nOptions:\n" : "");

@@ -43,7 +43,6 @@ int options_read(const struct command *command, int argc, char **argv, struct co
                  struct error *error);
 /* The last value of an option, or NULL. */
 const char *options_value(const struct command_line *line, const char *name);
-void options_help(const struct command *command, struct buffer *out);
 
 /* The options that set up a node, for a command's list. */
 /* clang-format off */

@@ -35,8 +35,9 @@ static bool is_options(lua_State *L, int index, const struct parameter *paramete
     return parameter->place == PLACE_OPTIONAL && parameter->type != ARG_VALUE && lua_istable(L, index);
 }
 
-struct bytes handle_pack_arguments(lua_State *L, struct handle *handle, const struct operation *operation,
-                                   int first) {
+/* Packs an operation's arguments, which start at `first` on the stack, as a map by name. */
+static struct bytes handle_pack_arguments(lua_State *L, struct handle *handle,
+                                          const struct operation *operation, int first) {
     struct buffer *out = &handle->arguments;
     buffer_recycle(out);
     size_t mark = pack_open(out), count = 0;
@@ -57,7 +58,8 @@ struct bytes handle_pack_arguments(lua_State *L, struct handle *handle, const st
     return buffer_bytes(out);
 }
 
-int handle_return(lua_State *L, struct handle *handle, bool ok) {
+/* Pushes the handle's answer, or raises it if it is an error. */
+static int handle_return(lua_State *L, struct handle *handle, bool ok) {
     const struct values *values = values_of(L);
     value_push(L, values, buffer_bytes(&handle->answer));
     buffer_recycle(&handle->answer);

@@ -22,10 +22,5 @@ void *handle_check(lua_State *L, const char *type);
 
 /* Packs the value at `index` as the handle's only arguments. */
 struct bytes handle_pack(lua_State *L, struct handle *handle, int index, const char *what);
-/* Packs an operation's arguments, which start at `first` on the stack, as a map by name. */
-struct bytes handle_pack_arguments(lua_State *L, struct handle *handle, const struct operation *operation,
-                                   int first);
-/* Pushes the handle's answer, or raises it if it is an error. */
-int handle_return(lua_State *L, struct handle *handle, bool ok);
 
 #endif

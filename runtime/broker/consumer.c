@@ -172,7 +172,7 @@ int consumer_add_single(struct queue *queue, const struct broker_request *reques
     return 0;
 }
 
-GList *consumer_list(const struct queue *queue) {
+static GList *consumer_list(const struct queue *queue) {
     struct link *const rings[] = {queue->singles, queue->active, queue->backups};
     GList *all = NULL;
     for (size_t i = 0; i < COUNT_OF(rings); i++)

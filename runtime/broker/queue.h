@@ -225,7 +225,6 @@ int consumer_add_single(struct queue *queue, const struct broker_request *reques
                         struct error *error);
 void consumer_drop_single(struct queue *queue, struct consumer *consumer);
 /* The caller frees the list. */
-GList *consumer_list(const struct queue *queue);
 /* Lets go of the clients of nodes that have gone. */
 void consumer_bereave(struct queue *queue);
 /* Frees all. If it is `ending`, takes are told so. */

@@ -276,7 +276,6 @@ void fault_redeliver(struct core *core, struct instance *instance, struct messag
 /* timer.c. A timer is a message on LIST_TIMERS; a due one that has not been taken has no time. */
 void timer_add(struct core *core, struct instance *instance, struct message *timer);
 void timer_arm(struct core *core, struct instance *instance, struct message *timer);
-void timer_disarm(struct core *core, struct instance *instance, struct message *timer);
 void timer_clear(struct core *core, struct instance *instance, uint64_t id);
 void timer_fire_due(struct core *core);
 void timer_fire_own(struct core *core, struct instance *instance);

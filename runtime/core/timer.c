@@ -15,7 +15,7 @@ void timer_arm(struct core *core, struct instance *instance, struct message *tim
     reschedule(core, instance->extras);
 }
 
-void timer_disarm(struct core *core, struct instance *instance, struct message *timer) {
+static void timer_disarm(struct core *core, struct instance *instance, struct message *timer) {
     heap_remove(&instance->extras->timers, &timer->slot);
     reschedule(core, instance->extras);
 }

@@ -12,7 +12,7 @@ static struct bytes keep(char **at, struct bytes bytes) {
     return kept;
 }
 
-struct errand *errand_copy(const struct envelope *envelope) {
+static struct errand *errand_copy(const struct envelope *envelope) {
     size_t size = envelope->to.size + envelope->name.size + envelope->payload.size + envelope->extra.size;
     struct errand *errand = memory_alloc(sizeof *errand + size + 4);
     char *at = errand->bytes;

@@ -34,7 +34,6 @@ struct errand {
     struct envelope envelope;
     char bytes[];
 };
-struct errand *errand_copy(const struct envelope *envelope);
 /* Addresses the answer, and gives it to the engine. */
 void errand_answer(const struct effects *effects, const struct errand *errand, struct envelope *answer,
                    bool attended);

@@ -84,7 +84,6 @@ bool runner_query(struct runner *runner, const struct database *database, const 
 /* session.c: does one errand of an attempt, and fills in its answer. False if no more are to come. */
 bool session_serve(struct runner *runner, const struct envelope *errand, struct envelope *answer,
                    struct buffer *value);
-void session_roll_back(struct runner *runner);
 
 /* commit.c */
 enum verdict { VERDICT_ABORTED, VERDICT_COMMITTED, VERDICT_UNKNOWN };

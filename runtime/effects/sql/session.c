@@ -5,7 +5,7 @@
 
 enum { LEAST_LOCK_WAIT_MS = 500, MOST_LOCK_WAIT_MS = 1000 };
 
-void session_roll_back(struct runner *runner) {
+static void session_roll_back(struct runner *runner) {
     for (guint i = 0; i < runner->others->len; i++) runner_roll_back(runner, runner->others->pdata[i]);
     runner_roll_back(runner, runner->database);
     g_ptr_array_set_size(runner->others, 0);
