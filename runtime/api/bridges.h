@@ -1,11 +1,8 @@
-/* Bridges as the node meets them: their setting, their processes, and the operation that carries them. */
+/* Bridges as the node meets them: their processes, and the operation that carries them. */
 #ifndef STEMMA_API_BRIDGES_H
 #define STEMMA_API_BRIDGES_H
 
 #include "api/operation.h"
-
-/* No error repeats a token. */
-int bridges_set(struct settings *settings, const msgpack_object *value, struct error *error);
 
 /* Fills the node's list of built-in processes. Its store is open. */
 int bridges_choose_processes(struct node *node, struct error *error);

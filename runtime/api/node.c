@@ -10,8 +10,6 @@
 #include "base/hash.h"
 #include "effects/effects.h"
 #include "store/named/named.h"
-#include "store/sqlite/folder.h"
-#include "store/transplant.h"
 
 void node_log(struct node *node, const struct notice *notice) {
     struct buffer entry = {0};
@@ -39,45 +37,12 @@ static void on_failure(void *context, const struct error *error) {
     pthread_mutex_unlock(&node->lock);
 }
 
-static void close_store(struct node *node) {
-    if (node->store) node->store->close(node->store);
-    node->store = NULL;
-}
-
-static int open_main_store(struct node *node, const char *folder, struct error *error) {
-    if (!node->settings.store[0]) return store_open_sqlite(folder, &node->store, error);
-    int failure = folder ? folder_make(folder) : 0;
-    if (failure)
-        return error_set(error, STEMMA_UNAVAILABLE, "cannot open the data folder %s: %s", folder,
-                         strerror(failure));
-    return store_open_postgresql(node->settings.store, &node->store, error);
-}
-
-/* Beside a store in memory the named ones are there too, so that a trial run leaves the real ones alone. */
-static int open_store(struct node *node, const char *folder, struct error *error) {
-    const struct effects_config *config = &node->settings.effects;
-    struct named_place places[NAMED_MOST];
-    size_t count = 0;
-    for (struct config_entry each = {0}; config_next(config, CONFIG_STORE, &each);) {
-        if (config_find(config, CONFIG_STORE, bytes_of(each.name)) != each.value) continue;
-        if (count == NAMED_MOST)
-            return error_set(error, STEMMA_BAD_VALUE, "stores: there may be %d at most", NAMED_MOST);
-        places[count++] =
-            (struct named_place){each.name, folder || node->settings.store[0] ? each.value : NULL};
-    }
-    int rc = open_main_store(node, folder, error);
-    if (rc == 0) rc = transplant_check(node->store, error);
-    if (rc == 0) rc = named_open(&node->store, places, count, error);
-    if (rc) close_store(node);
-    return rc;
-}
-
 static int open_engine(struct node *node, struct error *error) {
     const struct settings *settings = &node->settings;
     if (settings->has_now && !settings->virtual_time)
         return error_set(error, STEMMA_BAD_VALUE, "now: only virtual time can be set");
     const char *folder = settings->data[0] ? settings->data : NULL;
-    int rc = node->store ? 0 : open_store(node, folder, error);
+    int rc = node->store ? 0 : node_open_store(node, folder, error);
     if (rc == 0 && !node->tokens) rc = tokens_open(node->store, &node->tokens, error);
     if (rc == 0) rc = bridges_choose_processes(node, error);
     if (rc == 0) rc = databases_remember(node->store, &node->settings.effects, error);
@@ -204,7 +169,7 @@ void node_close(struct node *node) {
     close_engines(node, true);
     for (struct node *next; node; node = next) {
         next = node->next;
-        close_store(node);
+        node_close_store(node);
         logs_close(&node->logs);
         metrics_close(node->metrics);
         logs_close(&node->changes);
@@ -228,7 +193,7 @@ void node_crash(struct node *node) {
     if (settings->seed) settings->seed = hash_mix(settings->seed, 1) | 1;
     close_engines(node, false);
     if (!settings->data[0] && !settings->store[0]) return; /* A store in memory stands for the disk. */
-    for (struct node *each = node; each; each = each->next) close_store(each);
+    for (struct node *each = node; each; each = each->next) node_close_store(each);
 }
 
 int node_recover(struct node *node, struct error *error) {
@@ -240,40 +205,4 @@ int node_recover(struct node *node, struct error *error) {
 
 int node_check_up(const struct node *node, struct error *error) {
     return node->engine ? 0 : error_set(error, STEMMA_UNAVAILABLE, "the node has crashed; restart it first");
-}
-
-/* Returns the interruption's code. */
-static int set_waiting(struct node *node, bool *done, struct error *error) {
-    pthread_mutex_lock(&node->lock);
-    int rc = (int)node->interruption.code;
-    if (rc) *error = node->interruption;
-    node->waiting = rc ? NULL : done;
-    pthread_mutex_unlock(&node->lock);
-    return rc;
-}
-
-int node_wait(struct node *node, bool *done, int64_t until_ms, bool *stuck, struct error *error) {
-    *stuck = false;
-    int rc = set_waiting(node, done, error);
-    if (rc) return rc;
-    enum engine_waited waited = engine_wait(node->engine, done, until_ms);
-    rc = set_waiting(node, NULL, error);
-    if (rc) return rc;
-    *stuck = waited == ENGINE_IDLE || waited == ENGINE_STUCK;
-    if (waited != ENGINE_FAILED) return 0;
-    rc = node_check_store(node, error);
-    return rc ? rc : error_set(error, STEMMA_UNAVAILABLE, "the store has failed");
-}
-
-void node_interrupt(struct node *node, const struct error *reason) {
-    pthread_mutex_lock(&node->lock);
-    if (!node->interruption.code) node->interruption = *reason;
-    if (node->waiting) engine_wake(node->engine, node->waiting);
-    pthread_mutex_unlock(&node->lock);
-}
-
-void node_carry_on(struct node *node) {
-    pthread_mutex_lock(&node->lock);
-    node->interruption.code = STEMMA_OK;
-    pthread_mutex_unlock(&node->lock);
 }

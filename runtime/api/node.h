@@ -62,6 +62,10 @@ int node_recover(struct node *node, struct error *error);
 /* `unavailable` after a crash. */
 int node_check_up(const struct node *node, struct error *error);
 
+/* For the files of the node. `folder` may be NULL. */
+int node_open_store(struct node *node, const char *folder, struct error *error);
+void node_close_store(struct node *node);
+
 /* The rest is for a node's sole client, which runs the clock if time is virtual. */
 
 /* Like engine_wait. It fails if the store has, or once interrupted; `*stuck` is whether it ended with

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "api/answer.h"
-#include "api/bridges.h"
 #include "base/check.h"
 #include "engine/engine.h"
 
@@ -164,7 +163,7 @@ static const struct {
     {"limits", set_limits},
     {"http", settings_set_http},
     {"secrets", settings_set_secrets},
-    {"bridges", bridges_set},
+    {"bridges", settings_set_bridges},
     {"databases", settings_set_databases},
     {"stores", settings_set_stores},
     {"database_connections", settings_set_connections},

@@ -42,6 +42,8 @@ int settings_set_secrets(struct settings *settings, const msgpack_object *value,
 int settings_set_databases(struct settings *settings, const msgpack_object *value, struct error *error);
 int settings_set_stores(struct settings *settings, const msgpack_object *value, struct error *error);
 int settings_set_connections(struct settings *settings, const msgpack_object *value, struct error *error);
+/* settings_bridges.c */
+int settings_set_bridges(struct settings *settings, const msgpack_object *value, struct error *error);
 
 /* Appends a line for each limit, as cells for text_columns. */
 void settings_describe_limits(struct buffer *cells);

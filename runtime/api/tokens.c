@@ -1,37 +1,13 @@
-#include "api/tokens.h"
-
-#include <glib.h>
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
-#include <openssl/sha.h>
 
-#include "api/answer.h"
-#include "base/check.h"
-#include "api/composite.h"
+#include "api/tokens_parts.h"
+#include "base/pack.h"
 #include "base/record.h"
 
 #define NOTE_KIND "token"
 #define ROOT_ID "root"
-
-enum { ID_DIGITS = 16, MOST_LABEL_BYTES = 200 };
-
-/* Stored. Release 0.1.0 revoked a token alone. */
-enum revocation { REVOKED_NOT, REVOKED_ALONE, REVOKED_WITH_OFFSPRING };
-
-struct digest {
-    char digits[2 * SHA256_DIGEST_LENGTH + 1];
-};
-
-struct token {
-    struct grant grant;
-    struct digest digest;
-    char id[ID_DIGITS + 1];
-    char *prefix, *label, *maker;
-    int64_t created_ms;
-    bool of_node;
-    enum revocation revoked; /* It stays, or a repeat of the request that made it would bring it back. */
-};
 
 struct tokens {
     pthread_mutex_t lock; /* Never held over a write to the store, which every request would wait for. */
@@ -46,7 +22,7 @@ static void spell(const unsigned char *bytes, char *digits) {
     *digits = '\0';
 }
 
-static struct digest digest_of(struct bytes secret) {
+struct digest tokens_digest_of(struct bytes secret) {
     unsigned char bytes[SHA256_DIGEST_LENGTH];
     struct digest digest;
     spell(SHA256((const unsigned char *)secret.data, secret.size, bytes), digest.digits);
@@ -133,7 +109,7 @@ static bool is_revoked(const struct tokens *tokens, const struct token *token) {
     return false;
 }
 
-static const struct token *look_up(struct tokens *tokens, const struct digest *digest, bool *revoked) {
+const struct token *tokens_look_up(struct tokens *tokens, const struct digest *digest, bool *revoked) {
     pthread_mutex_lock(&tokens->lock);
     const struct token *token = g_hash_table_lookup(tokens->by_digest, digest->digits);
     *revoked = token && is_revoked(tokens, token);
@@ -145,9 +121,9 @@ const struct grant *tokens_admit(struct tokens *tokens, struct bytes root, struc
     static const struct grant every_right = {ROOT_ID, ROLE_ADMIN, {"", 0}};
     if (root.size && secret.size == root.size && CRYPTO_memcmp(secret.data, root.data, root.size) == 0)
         return &every_right;
-    struct digest digest = digest_of(secret);
+    struct digest digest = tokens_digest_of(secret);
     bool revoked;
-    const struct token *token = look_up(tokens, &digest, &revoked);
+    const struct token *token = tokens_look_up(tokens, &digest, &revoked);
     return token && !revoked ? &token->grant : NULL;
 }
 
@@ -165,7 +141,7 @@ int tokens_random_secret(struct token_secret *secret, struct error *error) {
 }
 
 /* A repeat must give the same secret, which is kept nowhere: so it follows from the caller's own. */
-static int make_secret(const struct arguments *arguments, struct token_secret *secret, struct error *error) {
+int tokens_make_secret(const struct arguments *arguments, struct token_secret *secret, struct error *error) {
     struct bytes own = arguments->caller->secret;
     if (!arguments->has_key || own.size == 0) return tokens_random_secret(secret, error);
     unsigned char request[sizeof arguments->key + sizeof arguments->fingerprint], bytes[SHA256_DIGEST_LENGTH];
@@ -177,7 +153,7 @@ static int make_secret(const struct arguments *arguments, struct token_secret *s
     return 0;
 }
 
-static int save(struct node *node, const struct token *token, struct bytes prefix, struct bytes label,
+int tokens_save(struct node *node, const struct token *token, struct bytes prefix, struct bytes label,
                 struct error *error) {
     struct buffer note = {0};
     struct bytes name = bytes_of(token->digest.digits);
@@ -190,70 +166,24 @@ static int save(struct node *node, const struct token *token, struct bytes prefi
 }
 
 bool tokens_has_revoked(struct tokens *tokens, struct bytes secret) {
-    struct digest digest = digest_of(secret);
+    struct digest digest = tokens_digest_of(secret);
     bool revoked;
-    look_up(tokens, &digest, &revoked);
+    tokens_look_up(tokens, &digest, &revoked);
     return revoked;
 }
 
 int tokens_enrol(struct node *node, struct bytes secret, struct error *error) {
     struct token token = {.grant.role = ROLE_ADMIN,
-                          .digest = digest_of(secret),
+                          .digest = tokens_digest_of(secret),
                           .maker = "",
                           .created_ms = engine_now_ms(node->engine),
                           .of_node = true};
     bool revoked;
-    if (look_up(node->tokens, &token.digest, &revoked)) return 0;
+    if (tokens_look_up(node->tokens, &token.digest, &revoked)) return 0;
     char *label = g_strconcat("node ", engine_name(node->engine), NULL);
-    int rc = save(node, &token, NO_BYTES, bytes_of(label), error);
+    int rc = tokens_save(node, &token, NO_BYTES, bytes_of(label), error);
     g_free(label);
     return rc;
-}
-
-static void describe(struct buffer *out, const struct token *token, size_t more_pairs) {
-    pack_map(out, 4 + (size_t)(*token->label != 0) + (*token->maker != 0) + more_pairs);
-    answer_put_text(out, "id", bytes_of(token->id));
-    answer_put_text(out, "role", bytes_of(grant_role_names[token->grant.role]));
-    answer_put_text(out, "path", bytes_of(*token->prefix ? token->prefix : "/"));
-    pack_text(out, "created");
-    pack_double(out, (double)token->created_ms / 1000);
-    if (*token->label) answer_put_text(out, "name", bytes_of(token->label));
-    if (*token->maker) answer_put_text(out, "by", bytes_of(token->maker));
-}
-
-static int check_creation(const struct arguments *arguments, size_t *role, struct error *error) {
-    const struct grant *grant = arguments->caller->grant;
-    if (arguments->id.given) return error_set(error, STEMMA_BAD_VALUE, "token: only revoke takes an id");
-    if (!arguments->role.given)
-        return error_set(error, STEMMA_BAD_VALUE, "token: role is missing; it is read, message or admin");
-    /* It would get less than it asked for, and not know. */
-    if (grant_is_narrow(grant) && !arguments->path.owned.size)
-        return error_set(error, STEMMA_REFUSED, "token: this token is only for %.*s; give a path within that",
-                         BYTES_ARGS(grant->prefix));
-    if (arguments->name.text.size > MOST_LABEL_BYTES)
-        return error_set(error, STEMMA_BAD_VALUE, "token: a name may have at most %d bytes",
-                         MOST_LABEL_BYTES);
-    return CHECK_CHOICE(arguments->role.object, "role", grant_role_names, role, error);
-}
-
-static int create(struct node *node, const struct arguments *arguments, struct buffer *out,
-                  struct error *error) {
-    size_t role = ROLE_READ;
-    struct token_secret secret;
-    if (check_creation(arguments, &role, error) || make_secret(arguments, &secret, error))
-        return (int)error->code;
-    const struct grant *maker = arguments->caller->grant;
-    struct token token = {.grant.role = (enum role)role,
-                          .digest = digest_of(bytes_of(secret.text)),
-                          .maker = (char *)(maker ? maker->id : ""),
-                          .created_ms = engine_now_ms(node->engine)};
-    bool revoked;
-    if (!look_up(node->tokens, &token.digest, &revoked) &&
-        save(node, &token, arguments->path.text, arguments->name.text, error))
-        return (int)error->code;
-    describe(out, look_up(node->tokens, &token.digest, &revoked), 1);
-    answer_put_text(out, "token", bytes_of(secret.text));
-    return 0;
 }
 
 static int compare_ages(const void *left, const void *right) {
@@ -261,8 +191,7 @@ static int compare_ages(const void *left, const void *right) {
     return a->created_ms == b->created_ms ? strcmp(a->id, b->id) : a->created_ms < b->created_ms ? -1 : 1;
 }
 
-/* Those within `top`, oldest first. The caller frees the array. */
-static GPtrArray *gather(struct tokens *tokens, struct bytes top, bool also_revoked) {
+GPtrArray *tokens_gather(struct tokens *tokens, struct bytes top, bool also_revoked) {
     GPtrArray *found = g_ptr_array_new();
     GHashTableIter each;
     pthread_mutex_lock(&tokens->lock);
@@ -274,54 +203,4 @@ static GPtrArray *gather(struct tokens *tokens, struct bytes top, bool also_revo
     pthread_mutex_unlock(&tokens->lock);
     g_ptr_array_sort(found, compare_ages);
     return found;
-}
-
-static int list(struct node *node, const struct arguments *arguments, struct buffer *out,
-                struct error *error) {
-    (void)error;
-    GPtrArray *found = gather(node->tokens, arguments->path.text, false);
-    pack_array(out, found->len);
-    for (guint i = 0; i < found->len; i++) describe(out, found->pdata[i], 0);
-    g_ptr_array_unref(found);
-    return 0;
-}
-
-static int revoke_one(struct node *node, const struct arguments *arguments, struct buffer *out,
-                      struct error *error) {
-    if (!arguments->id.given)
-        return error_set(error, STEMMA_BAD_VALUE, "token: revoke needs a token or its id");
-    struct digest digest = digest_of(arguments->id.text);
-    GPtrArray *found = gather(node->tokens, arguments->path.text, true);
-    const struct token *named = NULL;
-    for (guint i = 0; i < found->len; i++) {
-        const struct token *token = found->pdata[i];
-        if (bytes_equal(arguments->id.text, bytes_of(token->id)) ||
-            !strcmp(digest.digits, token->digest.digits))
-            named = token;
-    }
-    g_ptr_array_unref(found);
-    if (!named)
-        return error_set(error, STEMMA_NOT_FOUND, "there is no such token; `token list` gives their ids");
-    describe(out, named, 1);
-    pack_text(out, "revoked");
-    pack_true(out);
-    struct token revoked = {.grant = named->grant,
-                            .digest = named->digest,
-                            .maker = named->maker,
-                            .created_ms = named->created_ms,
-                            .of_node = named->of_node,
-                            .revoked = REVOKED_WITH_OFFSPRING};
-    return save(node, &revoked, named->grant.prefix, bytes_of(named->label), error);
-}
-
-int tokens_manage(struct node *node, const struct arguments *arguments, struct buffer *out,
-                  struct error *error) {
-    static const struct {
-        const char *name;
-        composite *run;
-    } actions[] = {{"create", create}, {"list", list}, {"revoke", revoke_one}};
-    size_t index = 0;
-    if (arguments->action.given && CHECK_CHOICE(arguments->action.object, "action", actions, &index, error))
-        return error_prefix(error, "token");
-    return actions[index].run(node, arguments, out, error);
 }
