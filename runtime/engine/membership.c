@@ -118,7 +118,7 @@ static int try_join(struct engine *engine, struct error *error) {
         rc = error_set(error, STEMMA_FULL, "a cluster has at most %d nodes", ROSTER_MEMBERS);
     free(membership->name);
     membership->name = choose_name(&roll, engine->options.name);
-    engine_draw_run(engine, hash_mix(hash_bytes(bytes_of(membership->name)), roll.stamp));
+    recovery_draw_run(engine, hash_mix(hash_bytes(bytes_of(membership->name)), roll.stamp));
     struct member member = {.run = engine->run,
                             .name = bytes_of(membership->name),
                             .terms = engine->options.terms,

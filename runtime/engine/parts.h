@@ -173,11 +173,12 @@ void hands_start(struct engine *engine);
 void hands_stop(struct engine *engine);
 void hands_free(struct engine *engine);
 
-/* engine.c; without the lock. */
-void engine_draw_run(struct engine *engine, uint64_t history);
+/* recovery.c; without the lock. */
+int recovery_run(struct engine *engine, struct error *error);
+void recovery_draw_run(struct engine *engine, uint64_t history);
 /* Visits the STATUS_SHADOW rows of these partitions, with their bodies. */
-int engine_find_lost(struct engine *engine, const struct partitions *partitions, row_visitor visit,
-                     void *context, struct error *error);
+int recovery_find_lost(struct engine *engine, const struct partitions *partitions, row_visitor visit,
+                       void *context, struct error *error);
 
 /* worker.c */
 /* Has each in turn do this between two batches, and lets go of the lock meanwhile. `run` may be NULL. */

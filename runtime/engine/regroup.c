@@ -63,7 +63,7 @@ static void take_up(struct engine *engine, struct partitions gained) {
     struct partitions all = partitions_either(membership->roster.held, gained);
     struct error error;
     pthread_mutex_unlock(&engine->lock);
-    int fatal = engine_find_lost(engine, &gained, keep_row, &arrival.lost, &error);
+    int fatal = recovery_find_lost(engine, &gained, keep_row, &arrival.lost, &error);
     int rc = fatal ? fatal : haul_take(engine, &haul, all, SIZE_MAX, &error);
     pthread_mutex_lock(&engine->lock);
     if (fatal) keeper_fail(engine, &error);
