@@ -52,7 +52,7 @@ static void take_writes(struct machine *machine, struct draft *draft) {
 void draft_pause(struct machine *machine, struct step *step) {
     struct fiber *fiber = step->fiber;
     struct draft *draft = fiber->draft;
-    if (step->outcome >= STEP_FAILED) draft->fate = DRAFT_DROPPED;
+    if (step_has_raised(step)) draft->fate = DRAFT_DROPPED;
     take_writes(machine, draft);
     if (draft->fate == DRAFT_DROPPED) {
         draft_flip(machine, step->mind, fiber);

@@ -175,7 +175,7 @@ static void run(struct machine *machine, struct step *step) {
     enum verdict verdict;
     int status = resume(machine, step, fiber, &verdict);
     if (UNLIKELY(verdict || status > LUA_YIELD)) explain_abort(machine, step, fiber, verdict);
-    if (UNLIKELY(step->outcome >= STEP_FAILED)) {
+    if (UNLIKELY(step_has_raised(step))) {
         fiber->undo_count = fiber->undos_kept;
         step->locals_intact = step->locals && !fiber->busy && !fiber->draft &&
                               step->locals == fiber_digest_locals(machine, step);
@@ -213,7 +213,7 @@ void fiber_step(struct machine *machine, struct step *step) {
     machine->step = step;
     mind_show_state(machine, step->program, step->mind);
     (step->in.kind == STEP_TEST ? test_predicate : run)(machine, step);
-    mind_end_step(machine, step, step->outcome < STEP_FAILED);
+    mind_end_step(machine, step, !step_has_raised(step));
     machine->barrier.read_only = NULL;
     machine->step = NULL;
 }

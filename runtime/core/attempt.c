@@ -22,7 +22,7 @@ static struct message *run_on(struct core *core, struct step *step, struct bytes
     perform_execute(core, step);
     struct message *question = core->question;
     core->question = NULL;
-    if (question && step->outcome >= STEP_FAILED) { /* A limit has struck just as it paused. */
+    if (question && step_has_raised(step)) { /* A limit has struck just as it paused. */
         message_free(&core->places, question);
         return NULL;
     }

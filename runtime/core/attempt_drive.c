@@ -46,13 +46,13 @@ static void stall(struct core *core, struct instance *instance) {
     attempt_free(core, instance);
     error_set(&error, STEMMA_FAILED,
               "a transaction has committed, but its function does not do again what it did");
-    perform_stall(core, instance, post_own_error(core, instance, &error));
+    trouble_stall(core, instance, post_own_error(core, instance, &error));
 }
 
 static void conclude(struct core *core, struct instance *instance, struct attempt *attempt) {
     struct step *step = &attempt->step;
     struct task *task = transaction_task(instance);
-    bool raised = step->outcome >= STEP_FAILED, again = attempt->again && !raised;
+    bool raised = step_has_raised(step), again = attempt->again && !raised;
     if (attempt->committed && raised) {
         stall(core, instance);
         return;

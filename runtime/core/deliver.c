@@ -148,7 +148,7 @@ static void control(struct core *core, struct instance *instance, struct message
         ending_cancel(core, instance);
     } else if (kind == MESSAGE_RESUME) {
         instance_set(core, instance, INSTANCE_SUSPENDED, false);
-        if (!message_has(message, MESSAGE_KEEP_STALL)) perform_unstall(core, instance);
+        if (!message_has(message, MESSAGE_KEEP_STALL)) trouble_unstall(core, instance);
         cascade_all(core, instance, kind, message->item.flags & MESSAGE_KEEP_STALL);
         core_ready(core, instance);
     } else if (!instance_is_ending(instance) || instance_has(instance, INSTANCE_RESTARTING)) {
@@ -169,7 +169,7 @@ static void read_from(struct core *core, struct instance *instance, struct messa
     if (message->item.kind != MESSAGE_QUERY) {
         describe(core, instance, message);
     } else if (deliver_admits(core, instance, message)) {
-        perform_query(core, instance, message);
+        query_answer(core, instance, message);
     }
 }
 

@@ -3,8 +3,6 @@
 #include "base/pack.h"
 #include "core/parts.h"
 
-static uint64_t gate_id(const struct place *place) { return item_name(LIST_TIES, place->hash, MESSAGE_GATE); }
-
 /* The parent's task that sent the message, if one did and is still there. */
 static const struct task *sending_task(struct instance *parent, const struct message *message) {
     return message->from == parent->place ? item_find(parent, LIST_TASKS, message->number) : NULL;
@@ -51,7 +49,7 @@ static void ask_hook(struct core *core, struct instance *parent, struct place *p
     struct message *gate = message_bare(MESSAGE_GATE);
     hook->from = place_hold(place);
     gate->from = place_hold(place);
-    gate->item.id = gate_id(place);
+    gate->item.id = tie_id(place, MESSAGE_GATE);
     item_add(core, parent, LIST_TIES, &gate->item);
     deliver_mail(core, parent, hook);
     hold_back(core, parent, gate, message);
@@ -87,7 +85,7 @@ enum demand demand_create(struct core *core, struct instance *parent, struct pla
 }
 
 bool demand_stops(struct core *core, struct instance *parent, struct place *place, struct message *message) {
-    struct message *gate = item_find(parent, LIST_TIES, gate_id(place));
+    struct message *gate = item_find(parent, LIST_TIES, tie_id(place, MESSAGE_GATE));
     if (!gate || (message->from && path_within(place_path(message->from), place_path(place)))) return false;
     switch (message->item.kind) {
     case MESSAGE_CALL:
@@ -117,7 +115,7 @@ bool demand_stops(struct core *core, struct instance *parent, struct place *plac
 }
 
 void demand_open_gate(struct core *core, struct instance *parent, const struct place *place) {
-    struct message *gate = item_find(parent, LIST_TIES, gate_id(place));
+    struct message *gate = item_find(parent, LIST_TIES, tie_id(place, MESSAGE_GATE));
     if (!gate) return;
     uint64_t left = gate->number;
     EACH_ITEM(struct message, message, parent, LIST_GATED) {
@@ -132,14 +130,14 @@ void demand_open_gate(struct core *core, struct instance *parent, const struct p
 }
 
 void demand_begin_hook(struct core *core, struct instance *parent, const struct place *place) {
-    struct message *gate = item_find(parent, LIST_TIES, gate_id(place));
+    struct message *gate = item_find(parent, LIST_TIES, tie_id(place, MESSAGE_GATE));
     if (!gate) return;
     gate->item.flags |= MESSAGE_OK;
     item_touch(core, parent, &gate->item);
 }
 
 void demand_on_spawn(struct core *core, struct instance *parent, const struct place *place) {
-    const struct message *gate = item_find(parent, LIST_TIES, gate_id(place));
+    const struct message *gate = item_find(parent, LIST_TIES, tie_id(place, MESSAGE_GATE));
     struct message *hook = gate ? queued_hook(parent, gate) : NULL;
     if (!hook) return;
     item_drop(core, parent, &hook->item);

@@ -28,8 +28,8 @@ static void send_off(struct core *core, struct instance *instance, struct messag
         if (message->time_ms) set_deadline(core, instance, future, message->time_ms);
         item_add(core, instance, LIST_FUTURES, &future->item);
         if (message->item.kind == MESSAGE_CONVERSE) peer_invite(core, instance, message->to);
-        if (message->item.kind == MESSAGE_OBSERVE) event_observe(core, instance, message->to);
-        if (message->item.kind == MESSAGE_SUBSCRIBE) subscription_tie(core, instance, message->to);
+        if (message->item.kind == MESSAGE_OBSERVE || message->item.kind == MESSAGE_SUBSCRIBE)
+            tie_add(core, instance, message->to, message->item.kind);
     }
     post(core, instance, message);
 }
@@ -58,7 +58,7 @@ void effects_apply(struct core *core, struct instance *instance, struct step *st
             (message->item.kind == MESSAGE_COUNT ? flow_count : event_pass_on)(core, instance, message);
             message_free(&core->places, message);
         } else if (message->item.kind == MESSAGE_UNSUBSCRIBE) {
-            subscription_untie(core, instance, message->to);
+            tie_drop(core, instance, message->to, MESSAGE_SUBSCRIBE);
             subscription_give_back(core, instance, message->to,
                                    step->in.label.size ? item_first(instance, LIST_MAIL) : NULL);
             post(core, instance, message);

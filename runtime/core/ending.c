@@ -49,7 +49,7 @@ static void begin(struct core *core, struct instance *instance) {
     if (change_is_wanted(core) && instance_status(instance) == STATUS_ENDING &&
         !instance_has(instance, INSTANCE_RESTARTING) && (instance->children || instance->lists[LIST_TASKS]))
         change_status(core, instance, STATUS_ENDING);
-    if (!EXTRA(instance, unwinding)) perform_unstall(core, instance); /* The step that stalled is given up. */
+    if (!EXTRA(instance, unwinding)) trouble_unstall(core, instance); /* The step that stalled is given up. */
     /* What a shield waits for may be suspended below. */
     if (EXTRA(instance, shields)) cascade_all(core, instance, MESSAGE_RESUME, MESSAGE_KEEP_STALL);
 }
@@ -78,7 +78,7 @@ void ending_terminate(struct core *core, struct instance *instance) {
     instance->flags &= ~INSTANCE_RESTARTING;
     outcome_stop_work(core, instance);
     close_down(core, instance, PHASE_TERMINATING);
-    perform_unstall(core, instance);
+    trouble_unstall(core, instance);
     cascade_begin_ending(core, instance);
 }
 

@@ -76,10 +76,10 @@ void future_on_reply(struct core *core, struct instance *instance, struct messag
     }
     if (UNLIKELY(future->item.kind == MESSAGE_CONVERSE)) peer_on_answer(core, instance, future->to, reply);
     if (UNLIKELY(future->item.kind == MESSAGE_OBSERVE) && !message_has(reply, MESSAGE_OK))
-        event_unobserve(core, instance, future->to);
+        tie_drop(core, instance, future->to, MESSAGE_OBSERVE);
     /* The end of an earlier queue at that path may have untied it meanwhile. */
     if (UNLIKELY(future->item.kind == MESSAGE_SUBSCRIBE) && message_has(reply, MESSAGE_OK))
-        subscription_tie(core, instance, future->to);
+        tie_add(core, instance, future->to, MESSAGE_SUBSCRIBE);
     future_arrive(core, instance, future, reply);
 }
 

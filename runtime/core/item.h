@@ -20,7 +20,7 @@ enum list {
     LIST_FUTURES, /* Futures. */
     LIST_KEPT,    /* What began each task, and those with the fixed ids below. */
     LIST_TIMERS,
-    LIST_TIES,     /* Peers and gates. */
+    LIST_TIES,     /* Peers, gates, and what it observes or subscribes to. */
     LIST_WATCHERS, /* Requests that the end answers. */
     LIST_FAULTS,
     LIST_OBSERVERS,

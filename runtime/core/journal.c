@@ -70,6 +70,15 @@ bool journal_read(struct bytes *journal, struct entry *entry) {
     return true;
 }
 
+void journal_abridge(struct bytes *value, size_t most_bytes, const char *format, struct buffer *room) {
+    if (value->size <= most_bytes) return;
+    char text[64];
+    snprintf(text, sizeof text, format, value->size);
+    room->size = 0;
+    pack_text(room, text);
+    *value = buffer_bytes(room);
+}
+
 /* The latest entries stay for people to read, so they need not stay whole. */
 static void keep_for_show(struct buffer *out, struct bytes journal) {
     size_t count = 0;
@@ -80,14 +89,8 @@ static void keep_for_show(struct buffer *out, struct bytes journal) {
         return;
     }
     struct buffer note = {0};
-    for (struct entry entry; journal_read(&journal, &entry); journal_pack(out, &entry)) {
-        if (entry.payload.size <= LARGEST_SHOWN_BYTES) continue;
-        char text[64];
-        snprintf(text, sizeof text, "(%zu bytes, no longer kept)", entry.payload.size);
-        note.size = 0;
-        pack_text(&note, text);
-        entry.payload = buffer_bytes(&note);
-    }
+    for (struct entry entry; journal_read(&journal, &entry); journal_pack(out, &entry))
+        journal_abridge(&entry.payload, LARGEST_SHOWN_BYTES, "(%zu bytes, no longer kept)", &note);
     buffer_free(&note);
 }
 

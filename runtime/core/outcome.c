@@ -102,7 +102,7 @@ static int64_t expiry_ms(const struct core *core, const struct instance *instanc
 static void log_failure(struct core *core, const struct instance *instance, struct bytes error) {
     struct buffer text = {0};
     buffer_add(&text, BYTES("failed: "));
-    perform_explain(error, &text);
+    trouble_explain(error, &text);
     post_notice(core, instance, NOTICE_LOG, LOG_WARN, buffer_bytes(&text), NO_BYTES);
     buffer_free(&text);
 }

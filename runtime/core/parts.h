@@ -152,13 +152,19 @@ bool perform_keep(struct core *core, struct instance *instance, struct step *ste
 void perform_keep_handler(struct core *core, struct instance *instance, struct step *step);
 /* Just runs it. */
 void perform_execute(struct core *core, struct step *step);
-/* Appends the message of a packed error. */
-void perform_explain(struct bytes error, struct buffer *out);
-void perform_query(struct core *core, struct instance *instance, struct message *message);
+
+/* query.c: steps that only read. */
+void query_answer(struct core *core, struct instance *instance, struct message *message);
 /* Runs `when:summary`. False if that has raised. */
-bool perform_summary(struct core *core, struct instance *instance, struct bytes summary, struct bytes *value);
-void perform_stall(struct core *core, struct instance *instance, struct bytes error);
-void perform_unstall(struct core *core, struct instance *instance);
+bool query_summary(struct core *core, struct instance *instance, struct bytes summary, struct bytes *value);
+
+/* trouble.c: errors that people must hear of. */
+/* Appends the message of a packed error. */
+void trouble_explain(struct bytes error, struct buffer *out);
+/* With the traceback of the step that has just run. */
+void trouble_report(struct core *core, struct instance *instance, enum notice_kind kind, struct bytes error);
+void trouble_stall(struct core *core, struct instance *instance, struct bytes error);
+void trouble_unstall(struct core *core, struct instance *instance);
 
 /* direct.c: the core's side of direct calls and mail. */
 /* How many messages may follow directly on this one, which is about to be taken. */
@@ -219,6 +225,15 @@ static inline struct message *outcome_of(struct instance *instance) {
     return item_find(instance, LIST_KEPT, ID_OUTCOME);
 }
 
+/* tie.c. A tie is a message on LIST_TIES, one at most of each kind for a place. */
+static inline uint64_t tie_id(const struct place *place, enum message_kind kind) {
+    return item_name(LIST_TIES, place->hash, kind);
+}
+/* To what the instance observes or subscribes to, so that its end can tell that. */
+void tie_add(struct core *core, struct instance *instance, struct place *place, enum message_kind kind);
+void tie_drop(struct core *core, struct instance *instance, const struct place *place,
+              enum message_kind kind);
+
 /* peer.c: conversations. */
 struct message *peer_find(struct instance *instance, const struct place *place);
 /* The two sides of a handshake, each before and after. */
@@ -257,8 +272,6 @@ void built_in_again(struct core *core, struct instance *instance);
 void built_in_set_alarm(struct core *core, struct instance *instance, int64_t due_ms);
 
 /* subscription.c: the consumer's side. */
-void subscription_tie(struct core *core, struct instance *instance, struct place *place);
-void subscription_untie(struct core *core, struct instance *instance, const struct place *place);
 /* What has come from there and is still in its mail, but for the cause of the running step. */
 void subscription_give_back(struct core *core, struct instance *instance, const struct place *place,
                             const struct message *begun);
@@ -395,6 +408,8 @@ void journal_consider(struct core *core, struct instance *instance, uint64_t ent
 /* Makes `snapshot` and the entries `since` it the instance's history, after the last of those `before`. */
 void journal_rebase(struct core *core, struct instance *instance, struct bytes before, struct bytes snapshot,
                     uint64_t next_id, struct bytes since);
+/* Replaces a larger value with a text in `room`. The format takes its size. */
+void journal_abridge(struct bytes *value, size_t most_bytes, const char *format, struct buffer *room);
 /* Passes over one entry, and gives it unread. */
 struct bytes journal_skip(struct bytes *journal);
 static inline struct bytes journal_to_replay(const struct ledger *ledger) {

@@ -5,10 +5,8 @@
 
 enum { PEER_STATES = MESSAGE_OK | MESSAGE_INVITED | MESSAGE_GREETED };
 
-static uint64_t peer_id(const struct place *place) { return item_name(LIST_TIES, place->hash, MESSAGE_PEER); }
-
 struct message *peer_find(struct instance *instance, const struct place *place) {
-    return place ? item_find(instance, LIST_TIES, peer_id(place)) : NULL;
+    return place ? item_find(instance, LIST_TIES, tie_id(place, MESSAGE_PEER)) : NULL;
 }
 
 bool peer_is_kin(struct bytes own, struct bytes other) {
@@ -38,7 +36,7 @@ static void change(struct core *core, struct instance *instance, struct place *p
         message_free(&core->places, peer);
         return;
     }
-    peer->item.id = peer_id(place);
+    peer->item.id = tie_id(place, MESSAGE_PEER);
     peer->item.marks = message_has(peer, MESSAGE_FROM_DURABLE) ? ITEM_OWED : 0;
     item_add(core, instance, LIST_TIES, &peer->item);
 }

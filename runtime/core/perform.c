@@ -1,5 +1,3 @@
-#include "base/pack.h"
-#include "base/tree.h"
 #include "core/parts.h"
 
 void perform_prepare(struct core *core, struct instance *instance, struct step *step, enum step_kind kind) {
@@ -28,50 +26,6 @@ void perform_execute(struct core *core, struct step *step) {
     core->running = NULL;
 }
 
-static bool has_raised(const struct step *step) { return step->outcome >= STEP_FAILED; }
-
-void perform_explain(struct bytes error, struct buffer *out) {
-    struct tree tree;
-    struct error unread;
-    if (tree_parse(&tree, error, LIMITS_MAX_LEVELS, &unread)) return;
-    buffer_add(out, tree_text(tree_get(&tree.root, "message")));
-    tree_free(&tree);
-}
-
-static void report(struct core *core, struct instance *instance, enum notice_kind kind, struct bytes error) {
-    struct buffer text = {0}, fields = {0};
-    perform_explain(error, &text);
-    if (core->traceback.size) {
-        pack_map(&fields, 1);
-        pack_text(&fields, "traceback");
-        pack_string(&fields, buffer_bytes(&core->traceback));
-    }
-    post_notice(core, instance, kind, LOG_ERROR, buffer_bytes(&text), buffer_bytes(&fields));
-    core->traceback.size = 0;
-    buffer_free(&text);
-    buffer_free(&fields);
-}
-
-void perform_stall(struct core *core, struct instance *instance, struct bytes error) {
-    perform_unstall(core, instance);
-    struct message *stall = message_new(MESSAGE_OUTCOME, NO_BYTES, error, NO_BYTES);
-    stall->item.id = ID_STALL;
-    item_add(core, instance, LIST_KEPT, &stall->item);
-    instance_set(core, instance, INSTANCE_STALLED, true);
-    core->counts.stalls++;
-    report(core, instance, NOTICE_STALLED, message_payload(stall));
-    /* Only replay can put back the locals that the step changed. */
-    if (instance_is_durable(instance)) mind_sleep(core, instance);
-    spawn_started(core, instance);
-}
-
-void perform_unstall(struct core *core, struct instance *instance) {
-    if (!instance_has(instance, INSTANCE_STALLED)) return;
-    item_drop(core, instance, item_find(instance, LIST_KEPT, ID_STALL));
-    instance_set(core, instance, INSTANCE_STALLED, false);
-    core_ready(core, instance);
-}
-
 static bool stalls(const struct instance *instance, const struct step *step, enum task_kind kind,
                    bool undoing) {
     if (!instance_is_durable(instance)) return false;
@@ -84,7 +38,7 @@ static bool stalls(const struct instance *instance, const struct step *step, enu
 /* Whether the task goes on after this step: to wait, or to run its undos. */
 static bool survives(const struct instance *instance, const struct step *step, enum task_kind kind,
                      const struct task *task) {
-    if (has_raised(step)) return task && (task->undos || task_has(task, TASK_UNDOING));
+    if (step_has_raised(step)) return task && (task->undos || task_has(task, TASK_UNDOING));
     if (task && task_has(task, TASK_UNDOING)) return true;
     if (step->endings[STEP_FAIL]) return step->undos > 0;
     if (step->endings[STEP_RENEW]) return false;
@@ -92,7 +46,7 @@ static bool survives(const struct instance *instance, const struct step *step, e
 }
 
 static void mark_outcome(const struct step *step, struct entry *entry) {
-    if (has_raised(step)) {
+    if (step_has_raised(step)) {
         entry->flags |= ENTRY_UNDONE;
         entry->failure = buffer_bytes(step->value);
     } else {
@@ -110,7 +64,7 @@ static void tell_watchers(struct core *core, struct instance *instance, const st
 static void write_down(struct core *core, struct instance *instance, struct step *step) {
     struct entry *entry = &step->in;
     mark_outcome(step, entry);
-    if (!has_raised(step)) {
+    if (!step_has_raised(step)) {
         entry->hash = effects_hash(step);
         entry->observed = buffer_bytes(&core->observed);
     }
@@ -125,19 +79,20 @@ static void write_down(struct core *core, struct instance *instance, struct step
 /* Keeps or undoes the step. False if the instance stalls before it instead. */
 static bool keep(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
                  struct task *task, bool runs_code) {
-    if (UNLIKELY(has_raised(step))) {
+    if (UNLIKELY(step_has_raised(step))) {
         effects_discard(core, step);
         if (stalls(instance, step, kind, task && task_has(task, TASK_UNDOING))) {
             if (!task) core->options.behaviour->drop_fiber(core->machine, step->fiber);
-            perform_stall(core, instance, buffer_bytes(step->value));
+            trouble_stall(core, instance, buffer_bytes(step->value));
             return false;
         }
-        if (step->outcome == STEP_BUGGY) report(core, instance, NOTICE_LOG, buffer_bytes(step->value));
+        if (step->outcome == STEP_BUGGY)
+            trouble_report(core, instance, NOTICE_LOG, buffer_bytes(step->value));
     }
     if (runs_code && survives(instance, step, kind, task)) step->in.flags |= ENTRY_SURVIVES;
     if (step->durable) write_down(core, instance, step);
     if (change_is_wanted(core) && !step->unwatched) tell_watchers(core, instance, step);
-    if (!has_raised(step) || !step->durable) instance->next_id = step->next_id;
+    if (!step_has_raised(step) || !step->durable) instance->next_id = step->next_id;
     instance->steps++;
     instance->now_ms = step->in.now_ms;
     core->counts.steps++;
@@ -192,22 +147,22 @@ static void renew(struct core *core, struct instance *instance, struct step *ste
 static void go_on_undoing(struct core *core, struct instance *instance, struct step *step,
                           struct task *task) {
     const struct message *failure = step->endings[STEP_FAIL];
-    if (step->outcome == STEP_FAILED) report(core, instance, NOTICE_LOG, buffer_bytes(step->value));
+    if (step->outcome == STEP_FAILED) trouble_report(core, instance, NOTICE_LOG, buffer_bytes(step->value));
     task_next_undo(core, instance, task);
-    if (failure && step->durable) perform_stall(core, instance, message_payload(failure));
+    if (failure && step->durable) trouble_stall(core, instance, message_payload(failure));
 }
 
 /* For a task whose function is over. It has a `task` if it has waited, or has undos to run. */
 static void finish(struct core *core, struct instance *instance, struct step *step, enum task_kind kind,
                    struct task *task, struct message *cause) {
     const struct message *failure = step->endings[STEP_FAIL];
-    bool ok = !has_raised(step) && !failure;
+    bool ok = !step_has_raised(step) && !failure;
     struct bytes value = failure ? message_payload(failure) : buffer_bytes(step->value);
     bool was_cancelled = task && task_has(task, TASK_CANCELLED);
     if (task && task->cause && was_cancelled && !ok) task->cause->item.flags |= MESSAGE_CUT_SHORT;
     if (step->in.flags & ENTRY_SURVIVES) {
         fail_with_undos(core, instance, task, value);
-        if (has_raised(step) && step->durable && !step->locals_intact)
+        if (step_has_raised(step) && step->durable && !step->locals_intact)
             mind_sleep(core, instance); /* The undos see the locals as kept. */
     } else {
         if (task) cause = task_drop(core, instance, task);
@@ -231,7 +186,7 @@ static void follow(struct core *core, struct instance *instance, struct step *st
         ending_begin(core, instance, STATUS_COMPLETED, message_payload(endings[STEP_FINISH]));
     if (task) {
         task->step = step->in.number;
-        if (!has_raised(step) || !step->durable) task->undos = step->undos;
+        if (!step_has_raised(step) || !step->durable) task->undos = step->undos;
         task->roots += step->roots;
         if (step->conditional) task->item.flags |= TASK_CONDITIONAL;
     }
@@ -283,42 +238,4 @@ bool perform_resume(struct core *core, struct instance *instance, struct step *s
 
 void perform_follow(struct core *core, struct instance *instance, struct step *step, struct task *task) {
     follow(core, instance, step, task->item.kind, task, NULL);
-}
-
-bool perform_summary(struct core *core, struct instance *instance, struct bytes summary,
-                     struct bytes *value) {
-    struct error unused;
-    if (mind_wake(core, instance, &unused)) return false;
-    struct step step;
-    perform_prepare(core, instance, &step, STEP_SUMMARY);
-    step.in.flags = ENTRY_ASKS;
-    step.in.payload = summary;
-    attempt_flip(core, instance);
-    perform_execute(core, &step);
-    attempt_flip(core, instance);
-    core->options.behaviour->drop_fiber(core->machine, step.fiber);
-    *value = buffer_bytes(step.value);
-    if (has_raised(&step)) report(core, instance, NOTICE_LOG, *value);
-    return !has_raised(&step);
-}
-
-void perform_query(struct core *core, struct instance *instance, struct message *message) {
-    struct error error;
-    if (mind_wake(core, instance, &error)) {
-        post_refusal(core, instance, message, error.code, "%s", error.message);
-        return;
-    }
-    struct step step;
-    perform_prepare(core, instance, &step, STEP_QUERY);
-    step.in.flags = ENTRY_ASKS;
-    step.in.name = message_name(message);
-    step.in.sender = place_path(message_sender(message));
-    step.in.payload = message_payload(message);
-    perform_execute(core, &step);
-    core->options.behaviour->drop_fiber(core->machine, step.fiber);
-    struct bytes value = buffer_bytes(step.value);
-    post_reply(core, instance, message, has_raised(&step) ? 0 : MESSAGE_OK, value);
-    if (step.outcome == STEP_BUGGY) report(core, instance, NOTICE_LOG, value);
-    if (step.outcome == STEP_BUGGY && !step.durable) ending_begin(core, instance, STATUS_FAILED, value);
-    message_free(&core->places, message);
 }

@@ -45,7 +45,7 @@ static void note_task(struct core *core, struct replay *replay, const struct ent
 static int diverge(struct replay *replay, const struct step *step, struct error *error) {
     struct buffer text = {0};
     replay->failed_step = step->in.number;
-    if (step->outcome >= STEP_FAILED) perform_explain(buffer_bytes(step->value), &text);
+    if (step_has_raised(step)) trouble_explain(buffer_bytes(step->value), &text);
     error_set(error, STEMMA_FAILED, "step %" PRIu64 " %s%.*s", step->in.number,
               text.size ? "raises: " : "does not do what it did", BYTES_ARGS(buffer_bytes(&text)));
     replay->raised = text.size > 0;
@@ -71,7 +71,7 @@ static int repeat(struct core *core, struct instance *instance, struct replay *r
     if (runs_code) note_task(core, replay, entry, strand, step.fiber);
     if (undone) return 0;
     bool waits = step.outcome == STEP_WAITING, waited = entry->flags & ENTRY_WAITED;
-    if (step.outcome >= STEP_FAILED || waits != waited || effects_hash(&step) != entry->hash)
+    if (step_has_raised(&step) || waits != waited || effects_hash(&step) != entry->hash)
         return diverge(replay, &step, error);
     replay->next_id = step.next_id;
     if (runs_code && (entry->flags & ENTRY_SURVIVES))

@@ -112,6 +112,8 @@ struct step {
     uint64_t digest, next_id, draws, questions;
 };
 
+static inline bool step_has_raised(const struct step *step) { return step->outcome >= STEP_FAILED; }
+
 struct address {
     struct bytes path;    /* As a script gave it. */
     uint64_t incarnation; /* 0 for whichever lives there. */

@@ -2,24 +2,6 @@
  * A queue's delivery is a request, whose reply says how it went. */
 #include "core/parts.h"
 
-static uint64_t tie_id(const struct place *place) {
-    return item_name(LIST_TIES, place->hash, MESSAGE_SUBSCRIBE);
-}
-
-void subscription_tie(struct core *core, struct instance *instance, struct place *place) {
-    if (item_find(instance, LIST_TIES, tie_id(place))) return;
-    struct message *tie = message_bare(MESSAGE_SUBSCRIBE);
-    tie->from = place_hold(place);
-    tie->item.id = tie_id(place);
-    tie->item.marks = ITEM_OWED;
-    item_add(core, instance, LIST_TIES, &tie->item);
-}
-
-void subscription_untie(struct core *core, struct instance *instance, const struct place *place) {
-    struct item *tie = item_find(instance, LIST_TIES, tie_id(place));
-    if (tie) item_drop(core, instance, tie);
-}
-
 void subscription_give_back(struct core *core, struct instance *instance, const struct place *place,
                             const struct message *begun) {
     EACH_ITEM(struct message, message, instance, LIST_MAIL) {
@@ -40,9 +22,9 @@ void subscription_end_all(struct core *core, struct instance *instance) {
 
 void subscription_deliver(struct core *core, struct instance *instance, struct message *message) {
     if (message->item.kind == MESSAGE_UNSUBSCRIBE) { /* The queue or topic has ended. */
-        subscription_untie(core, instance, message->from);
+        tie_drop(core, instance, message->from, MESSAGE_SUBSCRIBE);
         message_free(&core->places, message);
-    } else if (!item_find(instance, LIST_TIES, tie_id(message->from))) {
+    } else if (!item_find(instance, LIST_TIES, tie_id(message->from, MESSAGE_SUBSCRIBE))) {
         post_ended(core, instance, message);
     } else if (message_has(message, MESSAGE_ASKS)) {
         message->item.kind = MESSAGE_CALL;

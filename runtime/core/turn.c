@@ -37,7 +37,7 @@ bool turn_wake(struct core *core, struct instance *instance) {
     } else if (LIKELY(mind_wake(core, instance, &error) == 0)) {
         return true;
     }
-    perform_stall(core, instance, post_own_error(core, instance, &error));
+    trouble_stall(core, instance, post_own_error(core, instance, &error));
     return false;
 }
 

@@ -26,9 +26,9 @@ static int convert(struct trial *trial, struct replay *replay, struct step *step
     if (!(trial->version->traits & TRAIT_UPGRADED)) return 0;
     perform_execute(core, step);
     core->options.behaviour->drop_fiber(core->machine, step->fiber);
-    if (step->outcome < STEP_FAILED) return 0;
+    if (!step_has_raised(step)) return 0;
     struct buffer text = {0};
-    perform_explain(buffer_bytes(step->value), &text);
+    trouble_explain(buffer_bytes(step->value), &text);
     error_set(trial->error, STEMMA_REFUSED, "when:upgraded raises: %.*s", BYTES_ARGS(buffer_bytes(&text)));
     buffer_free(&text);
     return STEMMA_REFUSED;
@@ -195,7 +195,7 @@ static void move(struct trial *trial) {
     item_touch(core, instance, &task->item); /* For its undos. */
     instance->steps++;
     instance->flags |= INSTANCE_RETEST;
-    perform_unstall(core, instance);
+    trouble_unstall(core, instance);
     core_ready(core, instance);
     if (!instance_is_durable(instance)) return;
     if (waits)

@@ -6,9 +6,6 @@
 #include "core/parts.h"
 
 static uint64_t observer_id(const struct place *place) { return item_name(LIST_OBSERVERS, place->hash, 0); }
-static uint64_t tie_id(const struct place *place) {
-    return item_name(LIST_TIES, place->hash, MESSAGE_OBSERVE);
-}
 static uint64_t timer_id(uint64_t observer) { return item_name(LIST_TIMERS, observer, 0); }
 
 static void send_copy(struct core *core, struct instance *instance, const struct message *observer,
@@ -84,24 +81,10 @@ void event_send_summary(struct core *core, struct instance *instance, uint64_t i
     buffer_free(&event);
 }
 
-void event_observe(struct core *core, struct instance *instance, struct place *place) {
-    if (item_find(instance, LIST_TIES, tie_id(place))) return;
-    struct message *tie = message_bare(MESSAGE_OBSERVE);
-    tie->from = place_hold(place);
-    tie->item.id = tie_id(place);
-    tie->item.marks = ITEM_OWED;
-    item_add(core, instance, LIST_TIES, &tie->item);
-}
-
-void event_unobserve(struct core *core, struct instance *instance, const struct place *place) {
-    struct item *tie = item_find(instance, LIST_TIES, tie_id(place));
-    if (tie) item_drop(core, instance, tie);
-}
-
 void event_deliver_observer(struct core *core, struct instance *instance, struct message *message) {
     struct message *old = item_find(instance, LIST_OBSERVERS, observer_id(message->from));
     if (message_has(message, MESSAGE_OBSERVED)) {
-        event_unobserve(core, instance, message->from);
+        tie_drop(core, instance, message->from, MESSAGE_OBSERVE);
     } else if (old) {
         timer_clear(core, instance, timer_id(old->item.id));
         item_drop(core, instance, &old->item);

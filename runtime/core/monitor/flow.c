@@ -130,7 +130,7 @@ static void ask_hook(struct core *core, struct instance *instance) {
     struct rollup verdict = {0};
     struct bytes value;
     summary_pack(&core->rollup, &summary);
-    if (perform_summary(core, instance, buffer_bytes(&summary), &value) &&
+    if (query_summary(core, instance, buffer_bytes(&summary), &value) &&
         read_verdict(core, instance, value, &verdict)) {
         rollup_drop_group(&core->rollup, GROUP_VALUES);
         rollup_drop_group(&core->rollup, GROUP_COUNTS);

@@ -44,9 +44,6 @@ void event_deliver(struct core *core, struct instance *instance, struct message 
 void event_pass_on(struct core *core, struct instance *instance, const struct message *event);
 /* For MESSAGE_OBSERVE and MESSAGE_UNOBSERVE. */
 void event_deliver_observer(struct core *core, struct instance *instance, struct message *message);
-/* The observer's side: as it asks, and if it is turned down. */
-void event_observe(struct core *core, struct instance *instance, struct place *place);
-void event_unobserve(struct core *core, struct instance *instance, const struct place *place);
 /* Its summary may have changed. */
 void event_schedule_summaries(struct core *core, struct instance *instance);
 void event_send_summary(struct core *core, struct instance *instance, uint64_t observer_id);
