@@ -7,7 +7,13 @@
 #include <glib.h>
 
 #include "bridge/wire.h"
-#include "core/parts.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
+#include "core/parts/ties.h"
 
 /* Stored, as the `extent` of a MESSAGE_HOLDINGS. The outbox is on LIST_ASIDE, and the rest on LIST_KEPT. */
 enum kept {

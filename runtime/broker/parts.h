@@ -6,7 +6,10 @@
 #include "broker/broker.h"
 #include "broker/request.h"
 #include "broker/selector.h"
-#include "core/parts.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/storage.h"
 
 extern const struct built_in queue_process, topic_process, transaction_process, prepared_process;
 

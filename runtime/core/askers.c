@@ -2,7 +2,7 @@
  * from the first long search until its backlog is gone. */
 #include <glib.h>
 
-#include "core/parts.h"
+#include "core/parts/mail.h"
 
 enum { LONGEST_SCAN = 32 };
 

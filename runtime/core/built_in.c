@@ -1,6 +1,11 @@
 /* Where the core hands over to a built-in process. */
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/storage.h"
+#include "core/parts/timers.h"
 
 #define ID_ALARM item_name(LIST_TIMERS, 0, MESSAGE_ALARM)
 

@@ -1,6 +1,7 @@
 /* Passing a command down to the children. An ending does so in pages, as fast as the children get through
  * them, so that a million of them are neither in memory nor in other trees' way all at once. */
-#include "core/parts.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
 
 enum { PAGE = 256, MOST_LOADING = 4096, PATIENCE_TURNS = 64 };
 

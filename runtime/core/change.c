@@ -1,5 +1,7 @@
 /* Notices for those who watch. */
-#include "core/parts.h"
+#include "core/parts/history.h"
+#include "core/parts/mail.h"
+#include "core/parts/showing.h"
 
 /* A few large values would push all other changes out. */
 enum { LARGEST_VALUE_BYTES = 4096 };

@@ -1,5 +1,5 @@
 /* Work that is paced by real time, also when the clock is virtual: patrols, and sweeps of stale roll-ups. */
-#include "core/parts.h"
+#include "core/parts/deadlock.h"
 
 /* A change is passed on sooner than it is first sent, so that a deep tree lags little more than a flat one.
  */

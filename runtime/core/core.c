@@ -1,5 +1,12 @@
 #include "base/hash.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/storage.h"
+#include "core/parts/timers.h"
 
 /* Each gets one turn in this many while there is other work. */
 enum { OLDEST_BROOD_SHARE = 1 << 16, SWEEP_SHARE = 4 };

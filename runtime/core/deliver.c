@@ -1,5 +1,15 @@
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/errands.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
+#include "core/parts/ties.h"
 
 bool deliver_is_barred(size_t private_size, const struct message *message) {
     if (LIKELY(private_size == 0)) return false;

@@ -1,7 +1,10 @@
 /* While `when:missing` is asked about a child, a gate holds back the messages for it, even once it has been
  * spawned: a later one must not overtake them. */
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/ties.h"
 
 /* The parent's task that sent the message, if one did and is still there. */
 static const struct task *sending_task(struct instance *parent, const struct message *message) {

@@ -1,6 +1,13 @@
 /* The answers that engine.h describes. */
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/errands.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
 
 enum { LONGEST_LIST = 100 };
 

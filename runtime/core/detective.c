@@ -2,7 +2,9 @@
  * from different moments, so a cycle is real only if all of its waits were there both times. */
 #include "base/hash.h"
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/mail.h"
 #include "core/waitgraph.h"
 
 enum { LAST_RESORT = 99, UNBREAKABLE };

@@ -1,7 +1,10 @@
 /* Direct calls and mail, by which an instance goes through several steps in one turn; see step.h. The items
  * of a caller stay as its first step found them, since no commit can come between, until the last has ended.
  */
-#include "core/parts.h"
+#include "core/parts/history.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/showing.h"
 
 enum { MOST_IN_A_TURN = 64, BYTES_PER_STEP = 4096 };
 /* Until then an instance takes strict turns with the others that are ready. */

@@ -1,5 +1,11 @@
 #include "base/hash.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/ties.h"
+#include "core/parts/timers.h"
 
 static void set_deadline(struct core *core, struct instance *instance, struct future *future,
                          int64_t due_ms) {

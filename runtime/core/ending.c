@@ -1,6 +1,14 @@
 /* An ending goes through its phases in the order of enum phase, and round again while its undos leave
  * children or tasks behind. */
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/running.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
+#include "core/parts/ties.h"
+#include "core/parts/timers.h"
 
 static void enter(struct core *core, struct instance *instance, enum phase phase) {
     instance->phase = (uint8_t)phase;

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/errands.h"
 
 void errand_post(struct core *core, const struct instance *instance, struct envelope *errand, bool gated) {
     if (instance) {

@@ -3,7 +3,10 @@
 #include <inttypes.h>
 
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
 
 void fault_prune(struct core *core, struct instance *instance) {
     int64_t oldest_ms = core->now_ms - core->options.limits.fault_keep_ms;

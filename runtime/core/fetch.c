@@ -2,7 +2,12 @@
  * call's label, its `ref` the future, its `number` the try, and its `from_incarnation` the run that made it.
  */
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/errands.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/showing.h"
+#include "core/parts/timers.h"
 
 enum { MOST_DOUBLINGS = 30 };
 static const int64_t LONGEST_BACKOFF_MS = 365 * 86400000LL;

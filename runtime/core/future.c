@@ -1,4 +1,8 @@
-#include "core/parts.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/ties.h"
+#include "core/parts/timers.h"
 
 struct future *future_new(enum message_kind kind, uint64_t id, struct place *to, struct bytes name) {
     struct future *future = memory_alloc(sizeof *future + name.size);

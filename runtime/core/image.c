@@ -1,6 +1,12 @@
 /* A row's body is a run of records, of which later ones amend earlier ones; docs/store-format.md has them. */
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/running.h"
+#include "core/parts/storage.h"
+#include "core/parts/timers.h"
 
 /* Stored: only ever add to these, and to the end of their fields. */
 enum section {

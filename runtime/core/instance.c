@@ -1,6 +1,13 @@
 #include <assert.h>
 
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
 
 struct extras *instance_make_extras(struct instance *instance) {
     instance->extras = memory_zeroed(sizeof *instance->extras);

@@ -1,7 +1,8 @@
 #include <assert.h>
 
 #include "base/hash.h"
-#include "core/parts.h"
+#include "core/parts/mail.h"
+#include "core/parts/storage.h"
 
 enum { LONGEST_SCAN = 16, ITEM_OVERHEAD_BYTES = 64 };
 

@@ -2,7 +2,8 @@
 #include <stdio.h>
 
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/history.h"
+#include "core/parts/storage.h"
 
 enum { LARGEST_SHOWN_BYTES = 64 << 10, BULKY_BYTES = 1 << 20 };
 

@@ -1,6 +1,8 @@
 /* An idempotency key stands between clients and the one request that it has sent for them. It keeps that
  * request's address as its input, the answer as its outcome, and the clients as watchers. */
-#include "core/parts.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/storage.h"
 
 #define KEY_KEEP_MS (7 * 86400000LL)
 

@@ -1,5 +1,10 @@
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/running.h"
+#include "core/parts/storage.h"
 
 /* Records, gaps and sleepers are seldom asked for twice, so few are kept. */
 enum { MOST_STALE = 512, MOST_PASSED_OVER = 256 };

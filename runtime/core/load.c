@@ -1,5 +1,10 @@
 /* Rows that come back from the store. */
-#include "core/parts.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/storage.h"
+#include "core/parts/timers.h"
 
 static enum presence presence_of(enum status status) {
     if (status == STATUS_FORWARD) return PRESENCE_FORWARD;

@@ -1,4 +1,5 @@
-#include "core/parts.h"
+#include "core/parts/history.h"
+#include "core/parts/running.h"
 
 int mind_hold(struct core *core, struct version *version, struct error *error) {
     struct loaded_version *loaded = &version->loaded[core->options.index];

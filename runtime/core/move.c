@@ -1,7 +1,8 @@
 /* Which store a tree's rows are in. A live instance moves its own row, and passes the word on to its
  * children. Those of ended ones and of pages are carried, at the request of whoever has found them in the
  * store. */
-#include "core/parts.h"
+#include "core/parts/mail.h"
+#include "core/parts/storage.h"
 #include "store/row.h"
 
 int move_find_store(const struct core *core, struct bytes name) {

@@ -1,5 +1,15 @@
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/errands.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
+#include "core/parts/ties.h"
+#include "core/parts/timers.h"
 
 void outcome_set(struct core *core, struct instance *instance, enum status status, struct bytes value) {
     struct message *outcome = message_new(MESSAGE_OUTCOME, NO_BYTES, value, NO_BYTES),

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/storage.h"
 
 #define PAGE_PROCESS ".page"
 enum { NODE_PAGE_BYTES = 24 << 20 };

@@ -1,7 +1,9 @@
 /* A peer is a MESSAGE_PEER from it on LIST_TIES, which has MESSAGE_OK once a handshake has succeeded. Each
  * side makes it as the handshake begins, so that the other hears of an end that comes in the middle. */
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/ties.h"
 
 enum { PEER_STATES = MESSAGE_OK | MESSAGE_INVITED | MESSAGE_GREETED };
 

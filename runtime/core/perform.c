@@ -1,4 +1,9 @@
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/showing.h"
 
 void perform_prepare(struct core *core, struct instance *instance, struct step *step, enum step_kind kind) {
     *step = (struct step){

@@ -2,7 +2,8 @@
 #include <stdio.h>
 
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/mail.h"
 
 static void send_off(struct core *core, struct buffer *outbox, struct message *message) {
     struct envelope envelope = message_envelope(message);

@@ -1,6 +1,7 @@
 /* A full receiver holds each sender until half of its mail is gone, or until the detective finds that it
  * waits for that sender. Each side has an item, from the other. */
-#include "core/parts.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/mail.h"
 
 static uint64_t hold_id(enum list list, const struct place *place, uint64_t incarnation) {
     return item_name(list, place->hash, incarnation);

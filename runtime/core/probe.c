@@ -3,7 +3,9 @@
 #include "base/hash.h"
 #include "base/pack.h"
 #include "core/finding.h"
-#include "core/parts.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/mail.h"
+#include "core/parts/storage.h"
 
 void probe_suspect(struct core *core, struct instance *instance) {
     instances_add(&core->suspects, instance);

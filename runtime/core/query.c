@@ -1,4 +1,7 @@
-#include "core/parts.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
 
 /* Gives its answer, or its error. */
 static struct bytes run(struct core *core, struct step *step, struct bytes payload) {

@@ -1,5 +1,5 @@
 /* Letting go of partitions, for another node to take up as after a restart. */
-#include "core/parts.h"
+#include "core/parts/errands.h"
 
 static uint32_t partition_of(const struct instance *instance) {
     return envelope_partition(instance_path(instance), instance->scope);

@@ -1,6 +1,8 @@
 #include <inttypes.h>
 
-#include "core/parts.h"
+#include "core/parts/errands.h"
+#include "core/parts/history.h"
+#include "core/parts/running.h"
 
 /* A task, as far as the replay has come. */
 struct strand {

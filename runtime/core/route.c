@@ -1,6 +1,11 @@
 /* A message goes down its path from the top of its scope, and loads what it passes. */
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/storage.h"
 
 static bool creates(const struct message *message) {
     enum message_kind kind = message->item.kind;

@@ -1,5 +1,10 @@
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
 
 enum { SPAWN_NUMBERS = 3 }; /* In its extra, before the store. */
 

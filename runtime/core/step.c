@@ -4,7 +4,13 @@
 
 #include "base/hash.h"
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/ties.h"
 
 /* Stored, within hashes. */
 enum deed {

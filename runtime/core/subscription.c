@@ -1,6 +1,7 @@
 /* A consumer's side of its subscriptions: a tie for each, so that its end can tell the queue or topic.
  * A queue's delivery is a request, whose reply says how it went. */
-#include "core/parts.h"
+#include "core/parts/mail.h"
+#include "core/parts/ties.h"
 
 void subscription_give_back(struct core *core, struct instance *instance, const struct place *place,
                             const struct message *begun) {

@@ -1,5 +1,10 @@
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/ties.h"
+#include "core/parts/timers.h"
 
 void task_count(struct instance *instance, const struct task *task, int change) {
     uint32_t flags = task->item.flags;

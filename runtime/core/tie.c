@@ -1,4 +1,4 @@
-#include "core/parts.h"
+#include "core/parts/ties.h"
 
 void tie_add(struct core *core, struct instance *instance, struct place *place, enum message_kind kind) {
     if (item_find(instance, LIST_TIES, tie_id(place, kind))) return;

@@ -1,4 +1,6 @@
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/mail.h"
+#include "core/parts/timers.h"
 
 enum { MOST_FIRED_AT_ONCE = 1024 }; /* So that what they wake can run, and be evicted, in between. */
 

@@ -1,6 +1,8 @@
 #include "base/pack.h"
 #include "base/tree.h"
-#include "core/parts.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
 
 void trouble_explain(struct bytes error, struct buffer *out) {
     struct tree tree;

@@ -1,4 +1,12 @@
-#include "core/parts.h"
+#include "core/parts/built_ins.h"
+#include "core/parts/errands.h"
+#include "core/parts/history.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/storage.h"
+#include "core/parts/ties.h"
+#include "core/parts/timers.h"
 
 enum { TESTS_DUE = INSTANCE_RETEST | INSTANCE_TEST_NEWEST };
 /* How many messages may go ahead of an event. */

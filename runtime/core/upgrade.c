@@ -2,7 +2,10 @@
 #include <inttypes.h>
 
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/history.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
 
 struct trial {
     struct core *core;

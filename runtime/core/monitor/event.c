@@ -3,7 +3,11 @@
  * Whichever ends first tells the other. */
 #include "base/hash.h"
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/ties.h"
+#include "core/parts/timers.h"
 
 static uint64_t observer_id(const struct place *place) { return item_name(LIST_OBSERVERS, place->hash, 0); }
 static uint64_t timer_id(uint64_t observer) { return item_name(LIST_TIMERS, observer, 0); }

@@ -1,5 +1,11 @@
 #include "base/pack.h"
-#include "core/parts.h"
+#include "core/monitor/monitor.h"
+#include "core/parts/deadlock.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/showing.h"
+#include "core/parts/storage.h"
 
 void flow_enqueue(struct core *core, struct instance *instance, enum pace pace) {
     if (instance->stale.next && (pace == PACE_OWN || instance_has(instance, INSTANCE_RELAYS))) return;

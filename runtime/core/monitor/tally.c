@@ -1,5 +1,6 @@
 #include <glib.h>
 
+#include "core/monitor/monitor.h"
 #include "core/parts.h"
 
 /* A count only ever grows, so its digits must carry before they overflow. */

@@ -1,6 +1,6 @@
 /* An instance's body is refused as damaged, or else is written so that it reads the same. */
 #include "behaviour/behaviour.h"
-#include "core/parts.h"
+#include "core/parts/storage.h"
 #include "fuzz.h"
 
 static bool copy_body(struct bytes body, struct buffer *out) {

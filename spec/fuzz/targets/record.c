@@ -1,6 +1,6 @@
 /* Stored records: rows of the log, messages in transit and journal entries. What is read is written so that
  * it reads the same. */
-#include "core/parts.h"
+#include "core/parts/history.h"
 #include "fuzz.h"
 #include "store/row.h"
 
