@@ -56,6 +56,27 @@ static int check_operands(const struct command *command, const struct command_li
                      quote_text(bytes_of(line->operands[most])).text);
 }
 
+static void options_help(const struct command *command, struct buffer *out) {
+    struct buffer cells = {0};
+    add_usage(out, command);
+    buffer_printf(out, "\n%s\n%s", command->help, command->flags ? "\nOptions:\n" : "");
+    for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
+        char *name = g_strdelimit(g_strdup(flag->name), "_", '-');
+        buffer_printf(&cells, "  --%s%s%s\t%s\n", name, flag->value ? " " : "",
+                      flag->value ? flag->value : "", flag->help);
+        g_free(name);
+    }
+    text_columns(out, buffer_bytes(&cells));
+    if (sets_limit(find_flag(command, BYTES("limit")))) {
+        cells.size = 0;
+        settings_describe_limits(&cells);
+        buffer_printf(out, "\nLimits, with their defaults:\n");
+        text_columns(out, buffer_bytes(&cells));
+    }
+    buffer_printf(out, "\nExample:\n  %s\n", command->example);
+    buffer_free(&cells);
+}
+
 int options_read(const struct command *command, int argc, char **argv, struct command_line *line,
                  struct error *error) {
     *line = (struct command_line){0};
@@ -108,27 +129,6 @@ const char *options_value(const struct command_line *line, const char *name) {
 
 static bool sets_limit(const struct flag *flag) {
     return flag && flag->value && strcmp(flag->name, "limit") == 0 && strchr(flag->value, '=');
-}
-
-static void options_help(const struct command *command, struct buffer *out) {
-    struct buffer cells = {0};
-    add_usage(out, command);
-    buffer_printf(out, "\n%s\n%s", command->help, command->flags ? "\nOptions:\n" : "");
-    for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
-        char *name = g_strdelimit(g_strdup(flag->name), "_", '-');
-        buffer_printf(&cells, "  --%s%s%s\t%s\n", name, flag->value ? " " : "",
-                      flag->value ? flag->value : "", flag->help);
-        g_free(name);
-    }
-    text_columns(out, buffer_bytes(&cells));
-    if (sets_limit(find_flag(command, BYTES("limit")))) {
-        cells.size = 0;
-        settings_describe_limits(&cells);
-        buffer_printf(out, "\nLimits, with their defaults:\n");
-        text_columns(out, buffer_bytes(&cells));
-    }
-    buffer_printf(out, "\nExample:\n  %s\n", command->example);
-    buffer_free(&cells);
 }
 
 static int set_limit(struct settings *settings, const char *pair, struct error *error) {

@@ -172,6 +172,7 @@ int consumer_add_single(struct queue *queue, const struct broker_request *reques
     return 0;
 }
 
+/* The caller frees the list. */
 static GList *consumer_list(const struct queue *queue) {
     struct link *const rings[] = {queue->singles, queue->active, queue->backups};
     GList *all = NULL;

@@ -224,7 +224,6 @@ bool consumer_wants(const struct queue *queue, const struct consumer *consumer);
 int consumer_add_single(struct queue *queue, const struct broker_request *request, struct consumer **added,
                         struct error *error);
 void consumer_drop_single(struct queue *queue, struct consumer *consumer);
-/* The caller frees the list. */
 /* Lets go of the clients of nodes that have gone. */
 void consumer_bereave(struct queue *queue);
 /* Frees all. If it is `ending`, takes are told so. */
