@@ -2,6 +2,7 @@
 local client = require "stemma.client"
 local files = require "spec.support.files"
 local program = require "spec.support.program"
+local raised = require "spec.support.raised"
 local servers = require "spec.support.server"
 local shell = require "spec.support.shell"
 local stemma = require "stemma"
@@ -12,12 +13,6 @@ local server
 local function serve() server = servers.start { path = program.SHOP } end
 local function stop() local _ <close> = server end
 local function env() return { "STEMMA_URL=" .. server.url, "STEMMA_TOKEN=" .. server.token } end
-
-local function raised(fn, ...)
-  local ok, err = pcall(fn, ...)
-  assert.is_false(ok)
-  return err
-end
 
 local function output(words)
   local done = server:run(words)

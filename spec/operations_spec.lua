@@ -1,16 +1,11 @@
 -- The test kit, and what its operations take and give.
 local files = require "spec.support.files"
 local program = require "spec.support.program"
+local raised = require "spec.support.raised"
 local stemma = require "stemma"
 local testing = require "stemma.testing"
 
 local node
-
-local function raised(fn, ...)
-  local ok, err = pcall(fn, ...)
-  assert.is_false(ok)
-  return err
-end
 
 local function column(rows, field)
   local values = {}

@@ -1,11 +1,6 @@
+local raised = require "spec.support.raised"
 local stemma = require "stemma"
 local testing = require "stemma.testing"
-
-local function error_of(...)
-  local ok, err = pcall(...)
-  assert.is_false(ok)
-  return err
-end
 
 describe("stemma.path", function()
   it("leaves ordinary ids as they are", function()
@@ -22,10 +17,10 @@ describe("stemma.path", function()
   it("has a spelling for the empty id", function() assert.are.equal("user:%", stemma.path("user", "")) end)
 
   it("refuses a bad process name, and an id that is no text", function()
-    assert.are.equal("bad_value", error_of(stemma.path, "a/b", "x").code)
-    assert.are.equal("bad_value", error_of(stemma.path, "user", nil).code)
-    assert.are.equal("bad_value", error_of(stemma.path, "user", {}).code)
-    assert.are.equal("limit", error_of(stemma.path, "user", (" "):rep(10000)).code)
+    assert.are.equal("bad_value", raised(stemma.path, "a/b", "x").code)
+    assert.are.equal("bad_value", raised(stemma.path, "user", nil).code)
+    assert.are.equal("bad_value", raised(stemma.path, "user", {}).code)
+    assert.are.equal("limit", raised(stemma.path, "user", (" "):rep(10000)).code)
   end)
 end)
 
@@ -75,7 +70,7 @@ describe("a path", function()
     { "/", "alone" },
   } do
     it(("is bad_value, with the cause, as %s"):format(stemma.json.encode(case[1])), function()
-      local err = error_of(node.call, node, case[1], "who")
+      local err = raised(node.call, node, case[1], "who")
       assert.are.equal("bad_value", err.code)
       assert.matches(case[2], err.message, 1, true)
       assert.is_nil(err.message:find("%c"))
@@ -84,10 +79,10 @@ describe("a path", function()
 
   it("may have 64 segments and no more", function()
     assert.are.equal(("/user"):rep(64), node:call(("/user"):rep(64), "who").path)
-    assert.are.equal("limit", error_of(node.call, node, ("/user"):rep(65), "who").code)
+    assert.are.equal("limit", raised(node.call, node, ("/user"):rep(65), "who").code)
   end)
 
   it("may not be of any length", function()
-    assert.are.equal("limit", error_of(node.call, node, "/user:" .. ("x"):rep(20000), "who").code)
+    assert.are.equal("limit", raised(node.call, node, "/user:" .. ("x"):rep(20000), "who").code)
   end)
 end)

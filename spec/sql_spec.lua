@@ -1,6 +1,7 @@
 local files = require "spec.support.files"
 local postgresql = require "spec.support.postgresql"
 local program = require "spec.support.program"
+local raised = require "spec.support.raised"
 local server = require "spec.support.server"
 local shell = require "spec.support.shell"
 local stemma = require "stemma"
@@ -26,11 +27,6 @@ after_each(function()
 end)
 
 local function sql(node, ...) return node:call("/main:sql", "sql", { "db", ... }) end
-local function error_of(...)
-  local ok, err = pcall(...)
-  assert.is_false(ok)
-  return err
-end
 local function mail(node) return node:send("/inbox", "put", "end") or node:inspect("/inbox").state end
 
 -- A node whose database `db` has a table `t` with the rows 1 and 2, in which `n` is 0.
@@ -84,8 +80,8 @@ for _, engine in ipairs { "SQLite", "PostgreSQL" } do
             return { ok, changed, second, seen }
           end ]]
         assert.are.same({ true, 2, "second", 5 }, node:call("/main", "add", { n = 5 }))
-        assert.are.equal(12, error_of(node.call, node, "/main", "add", { n = 7, fail = true }).seen)
-        assert.are.equal("no", error_of(node.call, node, "/main", "add", { n = 9, fail = true, replace = true }).code)
+        assert.are.equal(12, raised(node.call, node, "/main", "add", { n = 7, fail = true }).seen)
+        assert.are.equal("no", raised(node.call, node, "/main", "add", { n = 9, fail = true, replace = true }).code)
         local state = node:query("/main", "state")
         assert.are.same({ 3, 5, 5, 5 }, { state.asked, state.sum, state.k0, state.k149 })
         node:restart()
@@ -105,7 +101,7 @@ for _, engine in ipairs { "SQLite", "PostgreSQL" } do
             add(self, 10)
             error { code = "later" }
           end ]]
-        assert.are.equal("later", error_of(node.call, node, "/main", "go").code)
+        assert.are.equal("later", raised(node.call, node, "/main", "go").code)
         assert.are.equal(9, total(node))
         assert.are.same({ 10, -1, "end" }, mail(node))
       end)
@@ -119,7 +115,7 @@ for _, engine in ipairs { "SQLite", "PostgreSQL" } do
           local job = stemma.process("job")
           function job:run(again) return again or self:transact(function(tx) add(tx) return self:renew(2) end) end ]]
         assert.are.equal(5, node:call("/main", "none"))
-        assert.are.equal("kept", error_of(node.call, node, "/main", "spoil").code)
+        assert.are.equal("kept", raised(node.call, node, "/main", "spoil").code)
         assert.are.same({ "reply", "done" }, { node:call("/main", "last"), node:result("/main") })
         assert.are.equal(2, node:start("job", nil, { wait = true }))
         assert.are.same({ 3, { x = 1 } }, { total(node), node:query("/main", "state") })
@@ -135,7 +131,7 @@ for _, engine in ipairs { "SQLite", "PostgreSQL" } do
               error { code = "no" }
             end)
           end ]]
-        assert.are.equal("no", error_of(node.call, node, "/main", "go").code)
+        assert.are.equal("no", raised(node.call, node, "/main", "go").code)
         assert.are.same({ 0, "end" }, mail(node))
       end)
 
@@ -158,7 +154,7 @@ for _, engine in ipairs { "SQLite", "PostgreSQL" } do
           { "refused", nil, { "lite", "select 1" } },
           { "not_found", nil, { "bank", "select 1" } },
         } do
-          local err = error_of(node.call, node, "/main", "go", case[3])
+          local err = raised(node.call, node, "/main", "go", case[3])
           assert.are.same({ case[1], case[2] }, { err.code, err.sqlstate })
           assert.matches('^script.lua:%d+: .*database "' .. case[3][1], err.message)
         end
@@ -214,7 +210,7 @@ describe("a transaction", function()
       { { i = math.mininteger, f = 0.1, n = "0.1", b = false, t = text, y = bytes, e = "", j = "[1]" } },
       sql(node, "select $1::int8 i, $2::float8 f, $3::numeric n, $4::bool b, $5::text t, $6::bytea y, $7::bytea e,"
         .. " $8::jsonb j, $9::text z", math.mininteger, 0.1, 0.1, false, text, bytes, "", "[1]", stemma.null))
-    assert.are.equal("22021", error_of(sql, node, "select $1::text", "a\0b").sqlstate)
+    assert.are.equal("22021", raised(sql, node, "select $1::text", "a\0b").sqlstate)
     assert.are.equal("[]", stemma.json.encode(sql(node, "select 1 where false")))
     local words = { "lite", "select $2 f, $1 i, $3 t, $4 y, $5 e, $6 z", 1, 1.0, text, bytes, "", stemma.null }
     local row = node:call("/main", "sql", words)[1]
@@ -253,16 +249,16 @@ describe("a transaction", function()
         self:transact(function(tx) self.state.n = tx:exec("db", "update t set n = 1") while true do end end)
       end
       ]], pg:url("one"), { limits = { message_bytes = "64KiB", step_time = "100ms" } })
-    assert.are.equal("refused", error_of(node.start, node, "quick", nil, { wait = true }).code)
-    assert.matches("only on its tx", error_of(node.call, node, "/main", "wait").message)
-    assert.matches("is over", error_of(node.call, node, "/main", "late").message)
-    assert.are.equal("limit", error_of(node.call, node, "/main", "spin").code)
+    assert.are.equal("refused", raised(node.start, node, "quick", nil, { wait = true }).code)
+    assert.matches("only on its tx", raised(node.call, node, "/main", "wait").message)
+    assert.matches("is over", raised(node.call, node, "/main", "late").message)
+    assert.are.equal("limit", raised(node.call, node, "/main", "spin").code)
     assert.are.same({ 0, {} }, { total(node), node:query("/main", "state") })
-    assert.are.equal("bad_value", error_of(sql, node, "select $1", {}).code)
-    assert.are.equal("limit", error_of(sql, node, "select generate_series(1, 10000000)").code)
-    assert.are.equal("refused", error_of(sql, node, "copy t to stdout").code)
+    assert.are.equal("bad_value", raised(sql, node, "select $1", {}).code)
+    assert.are.equal("limit", raised(sql, node, "select generate_series(1, 10000000)").code)
+    assert.are.equal("refused", raised(sql, node, "copy t to stdout").code)
     local attach = { "lite", "attach $1 as other", folder.path .. "/other.db" }
-    assert.are.equal("42501", error_of(node.call, node, "/main", "sql", attach).sqlstate)
+    assert.are.equal("42501", raised(node.call, node, "/main", "sql", attach).sqlstate)
   end)
 
   it("runs again after a conflict, and replay repeats what each attempt did to locals", function()
@@ -280,7 +276,7 @@ describe("a transaction", function()
       end ]], pg:url("one"), { verify_replay = true })
     sql(node, "create sequence draws")
     assert.are.same({ 1, 2, 3 }, node:call("/main", "go"))
-    assert.are.equal("40001", error_of(node.call, node, "/main", "go", 2).sqlstate)
+    assert.are.equal("40001", raised(node.call, node, "/main", "go", 2).sqlstate)
     assert.are.same({ { runs = 1 }, { 3, "end" } }, { node:query("/main", "state"), mail(node) })
     assert.are.same({ { { n = 3 } }, true }, node:history("/main")[4].payload)
   end)
@@ -311,7 +307,7 @@ describe("a transaction", function()
     pg:sql("two", "create table t as select 1 id, 0 n")
     for name, database in pairs { db = "one", two = "two" } do
       pg:sql(database, "create table once (n int unique deferrable initially deferred)")
-      assert.are.equal("23505", error_of(node.call, node, "/main", "go", { "db", "two", clash = name }).sqlstate)
+      assert.are.equal("23505", raised(node.call, node, "/main", "go", { "db", "two", clash = name }).sqlstate)
     end
     node:call("/main", "cross")
     assert.are.equal(2, total(node))
@@ -341,12 +337,12 @@ describe("a transaction", function()
       return pg:sql("one", "select count(*) from pg_stat_activity where wait_event = 'PgSleep'") == "1"
     end)
     node:send("/job", "poke")
-    assert.are.equal("timeout", error_of(node.call, node, "/main", "peek", nil, { timeout = "50ms" }).code)
+    assert.are.equal("timeout", raised(node.call, node, "/main", "peek", nil, { timeout = "50ms" }).code)
     assert.are.same({ phase = "before" }, node:inspect("/job").state)
     assert.are.equal("before", server.eventually(function() return next(node:summary().counts) end))
     assert.are.equal("database", node:why("/job").cause.kind)
     node:cancel("/job")
-    assert.are.equal("cancelled", error_of(node.result, node, "/job").code)
+    assert.are.equal("cancelled", raised(node.result, node, "/job").code)
     assert.are.same({ "before", 0 }, { node:query("/job", "phase"), total(node) })
   end)
 
@@ -386,7 +382,7 @@ describe("a transaction", function()
       node:send("/main", "go")
       node:advance("1m")
       assert.matches('database that is down.*"db".*no longer names it', node:why("/main").cause.message)
-      assert.are.equal("not_found", error_of(node.call, node, "/main:typo", "sql", { "bd", "select 1" }).code)
+      assert.are.equal("not_found", raised(node.call, node, "/main:typo", "sql", { "bd", "select 1" }).code)
     end
     local node <close> = start { db = one }
     node:advance("10s")

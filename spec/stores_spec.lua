@@ -1,6 +1,7 @@
 local files = require "spec.support.files"
 local postgresql = require "spec.support.postgresql"
 local program = require "spec.support.program"
+local raised = require "spec.support.raised"
 local server = require "spec.support.server"
 local shell = require "spec.support.shell"
 local socket = require "socket"
@@ -34,12 +35,6 @@ local VAULT = [[
   function vault.on:put(n) self.state.sum = (self.state.sum or 0) + n; return self.state.sum end
   function vault.on:open() self:spawn("till:1"); self:spawn("till:2", nil, { place = "anywhere" }) end
 ]]
-
-local function raised(...)
-  local ok, err = pcall(...)
-  assert.is_false(ok)
-  return err
-end
 
 local function stores_of(node, root)
   local counts = {}

@@ -13,7 +13,6 @@
 #include "core/parts/mail.h"
 #include "core/parts/showing.h"
 #include "core/parts/storage.h"
-#include "core/parts/ties.h"
 
 /* Stored, as the `extent` of a MESSAGE_HOLDINGS. The outbox is on LIST_ASIDE, and the rest on LIST_KEPT. */
 enum kept {

@@ -2,12 +2,12 @@
  * only so that the bridge's end can tell this side that the other is gone. */
 #include "bridge/parts.h"
 
-static uint64_t tie_id(enum kept kind, const struct place *here, const struct place *there) {
+static uint64_t pair_id(enum kept kind, const struct place *here, const struct place *there) {
     return item_name(LIST_KEPT, here->hash + kind, there->hash);
 }
 
 static void untie(struct bridge *bridge, enum kept kind, struct party here, struct party there) {
-    struct message *old = item_find(bridge->instance, LIST_KEPT, tie_id(kind, here.place, there.place));
+    struct message *old = item_find(bridge->instance, LIST_KEPT, pair_id(kind, here.place, there.place));
     if (old) kept_drop(bridge, old);
 }
 
@@ -18,7 +18,7 @@ static void tie(struct bridge *bridge, enum kept kind, struct party here, struct
     kept->to_incarnation = here.incarnation;
     kept->from = place_hold(there.place);
     kept->from_incarnation = there.incarnation;
-    kept_add(bridge, kind, tie_id(kind, here.place, there.place), kept);
+    kept_add(bridge, kind, pair_id(kind, here.place, there.place), kept);
 }
 
 void ties_note(struct bridge *bridge, enum crossing crossing, enum tag reply_tag, struct party here,
@@ -42,7 +42,7 @@ bool ties_hold(struct bridge *bridge, const struct message *message) {
     for (struct bytes path = place_path(message->to); path.size > mount->size; path = path_parent(path)) {
         const struct place *there = place_find(&bridge->core->places, path);
         if (there &&
-            item_find(bridge->instance, LIST_KEPT, tie_id(KEPT_HOLD, sender ? sender : mount, there)))
+            item_find(bridge->instance, LIST_KEPT, pair_id(KEPT_HOLD, sender ? sender : mount, there)))
             return true;
     }
     return false;

@@ -2,6 +2,8 @@
 
 #include "base/pack.h"
 #include "base/tree.h"
+#include "core/parts/errands.h"
+#include "core/parts/running.h"
 
 void attempt_begin(struct core *core, struct instance *instance, const struct task *task) {
     struct step *step = &instance->extras->attempt->step;

@@ -3,6 +3,10 @@
 #include "base/pack.h"
 #include "base/quote.h"
 #include "core/attempt.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
 
 static void post_verb(struct core *core, struct instance *instance, struct envelope errand, bool gated) {
     const struct message *transaction = transaction_of(instance);

@@ -5,6 +5,11 @@
  * leaves. */
 #include "base/pack.h"
 #include "core/attempt.h"
+#include "core/parts/errands.h"
+#include "core/parts/lifetime.h"
+#include "core/parts/mail.h"
+#include "core/parts/running.h"
+#include "core/parts/timers.h"
 
 enum { FIRST_RETRY_MS = 2, LONGEST_RETRY_MS = 1000, FIRST_DELAY_MS = 50, LONGEST_DELAY_MS = 5000 };
 
