@@ -56,6 +56,15 @@ static int check_operands(const struct command *command, const struct command_li
                      quote_text(bytes_of(line->operands[most])).text);
 }
 
+static void add_usage(struct buffer *out, const struct command *command) {
+    buffer_printf(out, "usage: stemma %s%s%s%s\n", command->name, *command->operands ? " " : "",
+                  command->operands, command->flags ? " [OPTIONS]" : "");
+}
+
+static bool sets_limit(const struct flag *flag) {
+    return flag && flag->value && strcmp(flag->name, "limit") == 0 && strchr(flag->value, '=');
+}
+
 static void options_help(const struct command *command, struct buffer *out) {
     struct buffer cells = {0};
     add_usage(out, command);
@@ -100,11 +109,6 @@ int options_read(const struct command *command, int argc, char **argv, struct co
     return check_operands(command, line, error);
 }
 
-static void add_usage(struct buffer *out, const struct command *command) {
-    buffer_printf(out, "usage: stemma %s%s%s%s\n", command->name, *command->operands ? " " : "",
-                  command->operands, command->flags ? " [OPTIONS]" : "");
-}
-
 int options_parse(const struct command *command, int argc, char **argv, struct command_line *line) {
     struct error error;
     struct buffer text = {0};
@@ -125,10 +129,6 @@ const char *options_value(const struct command_line *line, const char *name) {
     for (size_t i = line->given_count; i--;)
         if (same_name(line->given[i].flag->name, bytes_of(name))) return line->given[i].value;
     return NULL;
-}
-
-static bool sets_limit(const struct flag *flag) {
-    return flag && flag->value && strcmp(flag->name, "limit") == 0 && strchr(flag->value, '=');
 }
 
 static int set_limit(struct settings *settings, const char *pair, struct error *error) {
