@@ -121,7 +121,8 @@ static int skew(lua_State *L) { /* sim.skew(node, ahead); node 0 is the database
 }
 
 static int doom(lua_State *L) { /* sim.doom(node, what) */
-    static const char *const dooms[] = {"", "crash before", "crash after", "fail before", "fail after", NULL};
+    static const char *const dooms[] = {"",           "crash before",  "crash after", "fail before",
+                                        "fail after", "freeze before", NULL};
     setup.lines[check_node(L)].doom = (enum doom)luaL_checkoption(L, 2, "", dooms);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "trace.h"
 
 enum { GIVING_UP_US = 2 * SECOND, RETRY_US = 100 * MS, SLOW_ODDS = 300, SLOW_US = 300 * MS };
+enum { PAST_A_LEASE_US = 8 * SECOND };
 
 struct database_setup setup;
 
@@ -38,6 +39,11 @@ int database_meet_doom(struct connection *self, bool after, struct error *error)
     enum doom doom = line_of(self)->doom;
     if (!doom || after != (doom == DOOM_CRASH_AFTER || doom == DOOM_FAIL_AFTER)) return 0;
     line_of(self)->doom = DOOM_NONE;
+    if (doom == DOOM_FREEZE_BEFORE) {
+        trace(NO_BYTES, "freezes before a write");
+        self->host->frozen_until_us = sim_now_us() + PAST_A_LEASE_US;
+        return database_persist(self, error);
+    }
     bool crashes = doom == DOOM_CRASH_BEFORE || doom == DOOM_CRASH_AFTER;
     trace(NO_BYTES, "%s %s a write", crashes ? "crashes" : "fails", after ? "after" : "before");
     if (crashes) sim_kill(self->host);

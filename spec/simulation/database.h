@@ -18,7 +18,14 @@ enum plant {
 };
 
 /* What befalls a node's next write, before or after that is durable. */
-enum doom { DOOM_NONE, DOOM_CRASH_BEFORE, DOOM_CRASH_AFTER, DOOM_FAIL_BEFORE, DOOM_FAIL_AFTER };
+enum doom {
+    DOOM_NONE,
+    DOOM_CRASH_BEFORE,
+    DOOM_CRASH_AFTER,
+    DOOM_FAIL_BEFORE,
+    DOOM_FAIL_AFTER,
+    DOOM_FREEZE_BEFORE
+};
 
 extern struct database_setup {
     bool shared;

@@ -48,6 +48,7 @@ local ANYWHERE = {
 
 local IN_A_CLUSTER = {
   { "cut off", function(node) sim.cut(node, draw_duration()) end },
+  { "freeze at a write", function(node) sim.doom(node, "freeze before") end },
   { "outage", function()
     local duration = draw_duration()
     for node = 1, world.nodes do sim.cut(node, duration) end
