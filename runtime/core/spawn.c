@@ -128,7 +128,8 @@ static struct version *admit(struct core *core, struct message *message) {
     bool memory_only = false;
     int rc = version ? built_in_check(version, path, message_payload(message), &memory_only, &error)
                      : catalog_missing(path_process(path), message->number, &error);
-    if (rc == 0 && version->store && !path_parent(path).size) rc = move_check_root(core, version, &error);
+    if (rc == 0 && version && version->store && !path_parent(path).size)
+        rc = move_check_root(core, version, &error);
     if (memory_only) message->item.flags |= MESSAGE_MEMORY_ONLY;
     if (rc) post_refusal(core, NULL, message, error.code, "%s", error.message);
     return rc ? NULL : version;
