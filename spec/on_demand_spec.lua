@@ -223,3 +223,21 @@ modes.describe("a missing child", function(deploy)
     assert.are.equal("/site/device:7", node:main())
   end)
 end)
+
+modes.describe("messages for a child that is spawned while the store is asked for it", function(deploy)
+  it("stay in order", function()
+    local node = deploy(SITES .. [[
+      function main:run()
+        self:send(self.path .. "/device:1", "add", 1)
+        self:send(self.path, "go")
+        self:sleep(1)
+        return self:query(self.path .. "/device:1", "items")
+      end
+      function main.on:go()
+        self:send(self.path .. "/device:1", "add", 2)
+        pcall(self.spawn, self, "device:1")
+      end
+    ]])
+    assert.are.same({ 1, 2 }, node:main())
+  end)
+end)

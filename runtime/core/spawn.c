@@ -14,8 +14,11 @@ static struct instance *occupy(struct core *core, struct place *place, size_t sc
     struct instance *instance = instance_at(place, scope);
     if (!instance) return instance_new(core, place, scope, parent);
     if (instance->presence == PRESENCE_LOADING) {
-        for (struct link *link; (link = ring_shift(&instance->lists[LIST_URGENT]));)
+        /* What has waited for the store was sent before all that is still to be routed. */
+        for (struct link *link; (link = ring_last(instance->lists[LIST_URGENT])); core->queue = link) {
+            ring_remove(&instance->lists[LIST_URGENT], link);
             ring_append(&core->queue, link);
+        }
         instance->ledger->exists = true;
     }
     instance_clear(core, instance);
