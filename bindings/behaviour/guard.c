@@ -54,14 +54,9 @@ struct guard {
     int64_t step_ms, step_bytes;
     uintptr_t reset_frame; /* Of the outermost guard_reset under way. */
     lua_State *L;
+    timer_t timer;
     char where[LUA_IDSIZE + 16];
 };
-
-static _Thread_local struct watchdog {
-    _Atomic(struct guard *) guard;
-    timer_t timer;
-    int64_t step_ms; /* What the timer is set for; 0 while there is none. */
-} watchdog;
 
 static void on_hook(lua_State *L, lua_Debug *event);
 
@@ -84,10 +79,9 @@ static void rest_hook(lua_State *L) {
 static void on_tick(int number, siginfo_t *info, void *context) {
     (void)number, (void)context;
     if (info->si_code != SI_TIMER) return;
-    struct guard *guard =
-        atomic_load_explicit(&((struct watchdog *)info->si_value.sival_ptr)->guard, RELAXED);
+    struct guard *guard = info->si_value.sival_ptr;
     /* A short step that one tick happens to hit is left alone. */
-    if (guard && atomic_exchange_explicit(&guard->ticked, true, RELAXED)) ask_attention(guard);
+    if (atomic_exchange_explicit(&guard->ticked, true, RELAXED)) ask_attention(guard);
 }
 
 static void *refuse(struct guard *guard) {
@@ -295,7 +289,7 @@ int guard_reset(lua_State *L, lua_State *coroutine) {
 }
 
 /* The kernel is the watchdog: a timer on this thread's CPU clock, which stands still while it is idle. */
-static void start_timer(int64_t step_ms) {
+static void start_timer(struct guard *guard) {
     struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigaction(TICK_SIGNAL, &action, NULL);
     sigset_t signals;
@@ -304,27 +298,12 @@ static void start_timer(int64_t step_ms) {
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 
     struct sigevent event = {
-        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL, .sigev_value.sival_ptr = &watchdog};
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL, .sigev_value.sival_ptr = guard};
     event._sigev_un._tid = gettid();
-    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &watchdog.timer)) memory_exhausted();
-    int64_t period_ms = step_ms / TICKS_PER_LIMIT;
+    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &guard->timer)) memory_exhausted();
+    int64_t period_ms = guard->step_ms / TICKS_PER_LIMIT;
     struct timespec period = {.tv_nsec = 1000000 * (period_ms < 1 ? 1 : period_ms > 100 ? 100 : period_ms)};
-    timer_settime(watchdog.timer, 0, &(struct itimerspec){period, period}, NULL);
-    watchdog.step_ms = step_ms;
-}
-
-void guard_end_thread(void) {
-    atomic_store_explicit(&watchdog.guard, NULL, RELAXED);
-    if (watchdog.step_ms) timer_delete(watchdog.timer);
-    watchdog.step_ms = 0;
-}
-
-void guard_adopt(struct guard *guard) {
-    if (guard && guard->step_ms != watchdog.step_ms) {
-        guard_end_thread();
-        start_timer(guard->step_ms);
-    }
-    atomic_store_explicit(&watchdog.guard, guard, RELAXED);
+    timer_settime(guard->timer, 0, &(struct itimerspec){period, period}, NULL);
 }
 
 struct guard *guard_open(const struct limits *limits, lua_State **L) {
@@ -338,12 +317,12 @@ struct guard *guard_open(const struct limits *limits, lua_State **L) {
     lua_newuserdatauv(*L, BALLAST_BYTES, 0);
     lua_rawsetp(*L, LUA_REGISTRYINDEX, guard);
     lua_gc(*L, LUA_GCGEN, 0, 0);
-    guard_adopt(guard);
+    start_timer(guard);
     return guard;
 }
 
 void guard_close(struct guard *guard) {
-    guard_end_thread();
+    timer_delete(guard->timer);
     lua_close(guard->L);
     spares_free(&guard->spares);
     free(guard);
