@@ -7,7 +7,7 @@ local calls, operations = require "rows", require "operations"
 
 local TIMED_ELSEWHERE_OR_NOT_YET = [[
   http fetch transact subscribe unsubscribe
-  take peek ack nack purge configure begin prepare commit abort recover forget
+  ack nack begin prepare commit abort recover forget move drain
 ]]
 local STEEP = 4 -- Ten times the size may cost a unit this much more: caches, and logarithms.
 local MOST_SECONDS = 15 -- A size that promises to take longer is left out.

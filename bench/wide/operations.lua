@@ -20,10 +20,16 @@ local eventually = require("spec.support.server").eventually
 
 local ALL = { limit = 1000000 }
 
+local function with_backlog(node, n)
+  for i = 1, n do node:send("/queue:jobs", "job", "letter " .. i) end
+end
+
 local function having(what)
   return function(node, n)
     node:call("/peer", what, n)
     node:call("/peer", "echo")
+    -- A root begins only once the store has said that its path is free.
+    if what == "roots" then eventually(function() return node:versions("sleeper")[1].live == n end) end
     node:list { limit = 1 } -- Has the store fold its log, as it soon would by itself.
   end
 end
@@ -183,6 +189,16 @@ local rows = {
     prepare = function(node, n)
       for _ = 1, n do node:token { role = "read" } end
     end },
+  { name = "nodes", n = 1, ask = { "nodes" }, shows = "up" },
+  { name = "take, all n", n = 30, once = true, prepare = with_backlog, shows = last("letter "),
+    ask = function(n) return { "take", "/queue:jobs", options = { max = n } } end },
+  { name = "peek, 1 of n", n = 30, prepare = with_backlog, shows = "letter 1",
+    ask = { "peek", "/queue:jobs", options = { max = 1 } } },
+  { name = "purge, all n", n = 30, once = true, prepare = with_backlog, shows = last(""),
+    ask = { "purge", "/queue:jobs" } },
+  { name = "queues, with n messages", n = 30, prepare = with_backlog, ask = { "queues" }, shows = last("") },
+  { name = "configure, with n messages", n = 30, prepare = with_backlog, shows = "77",
+    ask = { "configure", "/queue:jobs", payload = { max_attempts = 77 } } },
   { name = "backup, n roots", once = true, prepare = having("roots"), shows = "copy",
     ask = function(_, _, scratch) return { "backup", scratch .. "/copy" } end },
 }
