@@ -98,7 +98,7 @@ int engine_hail(struct engine *engine, struct bytes name, struct bytes question,
                 void *context, struct error *error) {
     struct membership *membership = engine->membership;
     if (!membership || !engine->started) return 0;
-    if (membership_refresh(engine, error)) return (int)(error->code = STEMMA_UNAVAILABLE);
+    if (membership_refresh_for_client(engine, error)) return (int)error->code;
     pthread_mutex_lock(&engine->lock);
     struct hailed *all = memory_zeroed(membership->roll.count * sizeof *all), *end = all;
     for (size_t i = 0; i < membership->roll.count; i++) {

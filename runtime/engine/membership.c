@@ -84,6 +84,10 @@ int membership_refresh(struct engine *engine, struct error *error) {
     return rc;
 }
 
+int membership_refresh_for_client(struct engine *engine, struct error *error) {
+    return membership_refresh(engine, error) ? (int)(error->code = STEMMA_UNAVAILABLE) : 0;
+}
+
 /* A node that has been killed and started again need not wait for its own lease to pass. */
 static int bury_forebears(struct engine *engine, struct roll *roll, struct error *error) {
     struct commons *commons = engine->membership->commons;

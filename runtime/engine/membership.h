@@ -54,6 +54,8 @@ void membership_stop(struct engine *engine, bool commit);
 void membership_leave(struct engine *engine, bool commit);
 /* Reads the roll and, if the stamp has risen, all else that nodes share. */
 int membership_refresh(struct engine *engine, struct error *error);
+/* The same, but any failure is `unavailable`. */
+int membership_refresh_for_client(struct engine *engine, struct error *error);
 /* With the lock: stops the engine if the error says that it has been buried. Gives the code. */
 int membership_heed(struct engine *engine, int rc, const struct error *error);
 void membership_pause(struct engine *engine, int64_t duration_ms);

@@ -52,16 +52,12 @@ static int compare_names(const void *a, const void *b) {
                          ((const struct roll_entry *)b)->member.name);
 }
 
-static int refresh(struct engine *engine, struct error *error) {
-    return membership_refresh(engine, error) ? (int)(error->code = STEMMA_UNAVAILABLE) : 0;
-}
-
 int engine_nodes(struct engine *engine, struct buffer *out, struct error *error) {
     struct roll_entry alone = {.member = {.run = engine->run,
                                           .name = bytes_of(engine->options.name),
                                           .joined_ms = engine->opened_ms,
                                           .leased = ALL_PARTITIONS}};
-    if (engine->membership && refresh(engine, error)) return (int)error->code;
+    if (engine->membership && membership_refresh_for_client(engine, error)) return (int)error->code;
     pthread_mutex_lock(&engine->lock);
     struct roll roll = engine->membership ? engine->membership->roll : (struct roll){&alone, 1, 0, 0};
     struct roll_entry *sorted = memory_alloc(roll.count * sizeof *sorted);
@@ -74,10 +70,10 @@ int engine_nodes(struct engine *engine, struct buffer *out, struct error *error)
     return 0;
 }
 
-/* Gives how many partitions it has. */
+/* `left` is how many partitions it has. */
 static int inspect_drain(struct engine *engine, struct bytes name, uint64_t *run, unsigned *left,
                          struct error *error) {
-    if (refresh(engine, error)) return (int)error->code;
+    if (membership_refresh_for_client(engine, error)) return (int)error->code;
     pthread_mutex_lock(&engine->lock);
     const struct roll *roll = &engine->membership->roll;
     const struct roll_entry *entry = *run ? roll_find(roll, *run) : roll_named(roll, name);
@@ -98,7 +94,7 @@ int engine_drain(struct engine *engine, struct bytes name, const atomic_bool *st
         return error_set(error, STEMMA_REFUSED, "this node is in no cluster, so no other could take over");
     struct commons *commons = engine->membership->commons;
     uint64_t run = 0;
-    unsigned left;
+    unsigned left = 0;
     int rc = inspect_drain(engine, name, &run, &left, error);
     if (rc == 0) rc = commons->set_draining(commons, run, true, error);
     while (rc == 0 && left) {
