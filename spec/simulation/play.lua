@@ -2,6 +2,7 @@
 -- A workload is a function that sets itself going, and gives one that raises unless its end is as it should be.
 package.path = "?.lua"
 local faults = require "spec.simulation.faults"
+local outcast = require "spec.simulation.outcast"
 local world = require "spec.simulation.world"
 
 local PATIENCE, LATENCIES = 120, { 0.0002, 0.002, 0.02 }
@@ -83,6 +84,10 @@ return function(seed, plant)
     sim.note("all has come right, and must stay so through a last crash")
     sim.kill(math.random(world.nodes))
     sim.sleep(1)
+    await(checks)
+  end
+  if world.shared and math.random(4) == 1 then
+    outcast()
     await(checks)
   end
   check_logs()

@@ -14,9 +14,13 @@ function world.check(holds, format, ...)
   if not holds then error(format:format(...), 0) end
 end
 
-local function perform(key, operation, ...)
+local function draw_node(operation)
   local node = math.random(world.nodes)
-  if operation ~= "query" and sim.now() < (world.only_queried_until[node] or 0) then node = node % world.nodes + 1 end
+  if operation ~= "query" and sim.now() < (world.only_queried_until[node] or 0) then return node % world.nodes + 1 end
+  return node
+end
+
+local function perform(node, key, operation, ...)
   local client <close> = sim.connect(node, key)
   local ok, answer = pcall(client[operation], client, ...)
   world.check(ok or answer.code and not answer.code:find("^bad_"), "%s: %s", operation, answer)
@@ -26,7 +30,10 @@ end
 ---Asks any node, once.
 ---@return boolean ok
 ---@return any answer Or the error.
-function world.try(operation, ...) return perform(nil, operation, ...) end
+function world.try(operation, ...) return perform(draw_node(operation), nil, operation, ...) end
+
+---The same, of this node.
+function world.try_at(node, operation, ...) return perform(node, nil, operation, ...) end
 
 ---Asks until a node answers.
 ---@param key string? For idempotency.
@@ -34,7 +41,7 @@ function world.try(operation, ...) return perform(nil, operation, ...) end
 ---@return any answer Or the error.
 function world.insist(key, operation, ...)
   while true do
-    local ok, answer = perform(key, operation, ...)
+    local ok, answer = perform(draw_node(operation), key, operation, ...)
     if ok or answer.code ~= "unavailable" and answer.code ~= "full" then return ok, answer end
     sim.sleep(world.between(0.1, 0.5))
   end
