@@ -1,5 +1,5 @@
 // Small parts that several pages share.
-import { reaches } from "./api.js";
+import { reaches, session } from "./api.js";
 import { h } from "./dom.js";
 import { clip, number } from "./format.js";
 import { address, segmentOf } from "./route.js";
@@ -120,6 +120,11 @@ export function filters(page, subject, ...fields) {
   form.addEventListener("change", (event) => event.target.matches("select, [type=checkbox]") && form.requestSubmit());
   return form;
 }
+
+export const belowField = (path) => field("Below", textInput("path", path, { placeholder: session.path }));
+
+/** For a page whose only filter is a subtree. */
+export const belowFilter = (page, path) => filters(page, "", belowField(path), h("button", "Filter"));
 
 /** For a list that is read by path: `last` is the end of a full page. */
 export function pager(page, options, last) {

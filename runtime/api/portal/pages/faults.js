@@ -1,10 +1,10 @@
 import { redeliverButton } from "../actions.js";
-import { may, session } from "../api.js";
+import { may } from "../api.js";
 import { h } from "../dom.js";
 import { clip, counted, moment, number } from "../format.js";
 import { live } from "../live.js";
 import { valueLine } from "../value.js";
-import { card, empty, field, filters, heading, pager, pathLink, table, textInput } from "../widgets.js";
+import { belowFilter, card, empty, heading, pager, pathLink, table } from "../widgets.js";
 
 const INSTANCES = 20;
 const MOST_EACH = 10;
@@ -56,12 +56,7 @@ export function faultsPage({ options, signal }) {
   }
   return [
     heading("Faults", "One-way messages whose handlers raised. Each is kept, and can be delivered again."),
-    filters(
-      "faults",
-      "",
-      field("Below", textInput("path", options.path, { placeholder: session.path })),
-      h("button", "Filter"),
-    ),
+    belowFilter("faults", options.path),
     live(signal, h("div.stack"), load, draw),
   ];
 }

@@ -1,9 +1,8 @@
-import { session } from "../api.js";
 import { h } from "../dom.js";
 import { clip, moment } from "../format.js";
 import { live } from "../live.js";
 import { valueLine } from "../value.js";
-import { badge, empty, field, filters, heading, pathLink, select, table, textInput } from "../widgets.js";
+import { badge, belowField, empty, field, filters, heading, pathLink, select, table } from "../widgets.js";
 
 const LATEST = 200;
 
@@ -30,7 +29,7 @@ export function logsPage({ options: { path, level }, signal }) {
     filters(
       "logs",
       "",
-      field("Below", textInput("path", path, { placeholder: session.path })),
+      belowField(path),
       field("From level", select("level", [["", "debug"], "info", "warn", "error"], level)),
       h("button", "Filter"),
     ),

@@ -1,11 +1,11 @@
 import { deadLettersButton } from "../actions.js";
-import { may, seesAll, session } from "../api.js";
+import { may, seesAll } from "../api.js";
 import { h } from "../dom.js";
 import { clip, compact, counted, number, span } from "../format.js";
 import { live } from "../live.js";
 import { address } from "../route.js";
 import { valueLine, valueView } from "../value.js";
-import { badge, card, empty, field, filters, heading, pager, pathText, table, textInput } from "../widgets.js";
+import { badge, belowFilter, card, empty, heading, pager, pathText, table } from "../widgets.js";
 
 const PAGE = 100;
 const MOST_MESSAGES = 20;
@@ -99,12 +99,7 @@ export function queuesPage({ subject, options, signal }) {
   ];
   return [
     heading("Queues", "Queues and topics, and the subscriptions under each topic."),
-    filters(
-      "queues",
-      "",
-      field("Below", textInput("path", options.path, { placeholder: session.path })),
-      h("button", "Filter"),
-    ),
+    belowFilter("queues", options.path),
     live(signal, h("div.stack"), load, draw),
   ];
 }

@@ -1,7 +1,18 @@
-import { session } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { ENDED, empty, field, filters, heading, instanceTable, LIVE, pager, select, textInput } from "../widgets.js";
+import {
+  belowField,
+  ENDED,
+  empty,
+  field,
+  filters,
+  heading,
+  instanceTable,
+  LIVE,
+  pager,
+  select,
+  textInput,
+} from "../widgets.js";
 
 const PAGE = 100;
 
@@ -23,7 +34,7 @@ export function searchPage({ options, signal }) {
       "search",
       "",
       field("Path or id contains", textInput("contains", contains, { type: "search", autofocus: true })),
-      field("Below", textInput("path", path, { placeholder: session.path })),
+      belowField(path),
       field("Process", textInput("process", process, { placeholder: "any" })),
       field("Version", textInput("version", version, { placeholder: "any", type: "number", min: 1 })),
       field("Status", select("status", [["", "any"], "live", ...LIVE, "ended", ...ENDED], status)),
