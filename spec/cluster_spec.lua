@@ -1,4 +1,5 @@
 local cluster = require "spec.support.cluster"
+local code_of = require "spec.support.code_of"
 local files = require "spec.support.files"
 local placement = require "spec.support.placement"
 local postgresql = require "spec.support.postgresql"
@@ -20,11 +21,6 @@ local FLEETING = [[
 
 local function each_root(process, act)
   for i = 1, SPREAD do act(("/%s:%d"):format(process, i), i) end
-end
-
-local function code_of(...)
-  local ok, err = pcall(...)
-  return ok and "nothing" or err.code
 end
 
 describe("a cluster #cluster #threads", function()

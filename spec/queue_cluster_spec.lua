@@ -1,5 +1,6 @@
 -- Queues, topics and transactions on real nodes, over HTTP.
 local cluster = require "spec.support.cluster"
+local code_of = require "spec.support.code_of"
 local consumers = require "spec.support.consumers"
 local placement = require "spec.support.placement"
 local servers = require "spec.support.server"
@@ -15,11 +16,6 @@ local PROGRAM = { source = 'local stemma = require "stemma"\n' .. consumers.SCRI
   function producer.on:put(job) self:send(job.path, "job", job.n) end
   function producer.on:ask(job) return self:call(job.path, "job", job.n) end
 ]] }
-
-local function code_of(...)
-  local ok, err = pcall(...)
-  return ok and "nothing" or err.code
-end
 
 local function await_done(client, worker, text)
   servers.eventually(function() return client:query(worker, "done") == text end)
