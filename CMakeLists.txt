@@ -1,6 +1,6 @@
 # Builds the program `stemma`, the Lua module `lua/stemma/native.so` and `libstemma.so` from one set of objects.
 cmake_minimum_required(VERSION 3.18)
-project(stemma VERSION 0.2.0 LANGUAGES C)
+project(stemma VERSION 0.3.0 LANGUAGES C)
 
 option(STEMMA_WERROR "Treat warnings as errors" OFF)
 option(STEMMA_LTO "Optimise across files in a Release build" ON)

@@ -168,6 +168,30 @@ describe("named stores", function()
     assert.are.equal(0, program.run { "check", vault, "--config", folder:write("config.lua", config) }.status)
   end)
 
+  it("try an automatic upgrade of what they move, which a search for it could miss", function()
+    local folder <close> = files.scratch()
+    local node <close> = testing.new(SETUPS.SQLite(folder.path))
+    local source = [[
+      local stemma = require "stemma"
+      local tree, leaf = stemma.process("tree", { upgrade = "auto" }), stemma.process("leaf", { upgrade = "auto" })
+      local fixed = stemma.process("fixed")
+      function tree:init() self:spawn("leaf", nil, { version = 1 }); self:spawn("fixed", nil, { version = 1 }) end
+      function leaf.on:ping() end
+      function fixed.on:ping() end
+    ]]
+    node:deploy { ["tree.lua"] = source }
+    node:deploy { ["tree.lua"] = source .. "-- Another version." }
+    node:start("/tree", nil, { version = 1 })
+    local function versions()
+      local found = {}
+      for _, row in ipairs(node:list("/")) do found[row.process] = row.version end
+      return found
+    end
+    assert.are.same({ tree = 1, leaf = 1, fixed = 1 }, versions())
+    node:move("/tree", { store = "cold" })
+    assert.are.same({ tree = 2, leaf = 2, fixed = 1 }, versions())
+  end)
+
   it("move a bridge, which stays up", function()
     local far <close> = server.start { source = SOURCE }
     local folder <close> = files.scratch()

@@ -261,10 +261,8 @@ int deploy_rollback(struct node *node, const struct arguments *arguments, struct
     pack_map(out, 2);
     answer_put_text(out, "process", arguments->process.text);
     answer_put_integer(out, "version", arguments->version.number);
-    int rc = upgrader_forget(node, arguments->process.text, error);
-    if (rc == 0)
-        rc = engine_rollback(node->engine, arguments->process.text, (uint32_t)arguments->version.number,
-                             error);
+    int rc =
+        engine_rollback(node->engine, arguments->process.text, (uint32_t)arguments->version.number, error);
     upgrade_automatically(node, arguments->caller, rc);
     return rc;
 }

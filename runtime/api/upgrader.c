@@ -8,6 +8,10 @@
 #define NOTE_KIND "upgraded"
 enum { RETRY_US = 500000 };
 
+struct notes {
+    GHashTable *upgraded, *rollbacks; /* By process. */
+};
+
 static void take_note(void *context, struct bytes process, struct bytes version) {
     g_hash_table_insert(context, bytes_copy(process), bytes_copy(version));
 }
@@ -55,7 +59,7 @@ static void report(struct node *node, const struct upgrade *upgrade) {
     buffer_free(&text);
 }
 
-static int see_through(struct node *node, const msgpack_object *current, GHashTable *notes,
+static int see_through(struct node *node, const msgpack_object *current, const struct notes *notes,
                        enum upgrader_scope scope, struct error *error) {
     struct store *store = node->store;
     struct upgrade upgrade = {.process = answer_text(current, "process"),
@@ -64,11 +68,13 @@ static int see_through(struct node *node, const msgpack_object *current, GHashTa
                               .target = (uint32_t)tree_integer(tree_get(current, "version"), 0),
                               .automatic = true,
                               .give_up = &node->upgrader.wanted};
-    char number[16], *process = bytes_copy(upgrade.process);
-    snprintf(number, sizeof number, "%u", upgrade.target);
-    const char *noted = g_hash_table_lookup(notes, process);
+    char *process = bytes_copy(upgrade.process);
+    const char *noted = g_hash_table_lookup(notes->upgraded, process),
+               *rollback = g_hash_table_lookup(notes->rollbacks, process);
     free(process);
-    bool is_auto = tree_flag(tree_get(current, "auto")), done = noted && strcmp(noted, number) == 0;
+    /* The version alone would not do: a rollback may have returned to it since. */
+    char *goal = g_strdup_printf("%u%s%s", upgrade.target, rollback ? " " : "", rollback ? rollback : "");
+    bool is_auto = tree_flag(tree_get(current, "auto")), done = !g_strcmp0(noted, goal);
     bool has_work = false;
 
     int rc =
@@ -78,28 +84,33 @@ static int see_through(struct node *node, const msgpack_object *current, GHashTa
     if (rc == 0 && has_work) rc = upgrade_run(node, &upgrade, error);
     if (rc == 0 && upgrade.stayed_count) report(node, &upgrade);
     if (rc == 0 && is_auto && !upgrade.more && (has_work || !done))
-        rc = store->set_note(store, NOTE_KIND, upgrade.process, bytes_of(number), error);
+        rc = store->set_note(store, NOTE_KIND, upgrade.process, bytes_of(goal), error);
+    g_free(goal);
     upgrade_free(&upgrade);
     return rc;
 }
 
 static int run_round(struct node *node, enum upgrader_scope scope) {
-    GHashTable *notes = g_hash_table_new_full(g_str_hash, g_str_equal, free, free);
+    struct store *store = node->store;
+    struct notes notes = {g_hash_table_new_full(g_str_hash, g_str_equal, free, free),
+                          g_hash_table_new_full(g_str_hash, g_str_equal, free, free)};
     struct buffer packed = {0};
     struct tree tree;
     struct error error;
-    int rc = node->store->notes(node->store, NOTE_KIND, take_note, notes, &error);
+    int rc = store->notes(store, NOTE_KIND, take_note, notes.upgraded, &error);
+    if (rc == 0) rc = store->notes(store, STORE_ROLLBACK_NOTE, take_note, notes.rollbacks, &error);
     if (rc == 0) rc = engine_versions(node->engine, NO_BYTES, &packed, &error);
     if (rc == 0) rc = tree_parse(&tree, buffer_bytes(&packed), ANSWER_LEVELS, &error);
     if (rc == 0) {
         msgpack_object_array versions = answer_list(&tree.root);
         for (uint32_t i = 0; rc == 0 && i < versions.size && !node->upgrader.wanted; i++)
             if (tree_flag(tree_get(&versions.ptr[i], "current")))
-                rc = see_through(node, &versions.ptr[i], notes, scope, &error);
+                rc = see_through(node, &versions.ptr[i], &notes, scope, &error);
         tree_free(&tree);
     }
     buffer_free(&packed);
-    g_hash_table_unref(notes);
+    g_hash_table_unref(notes.upgraded);
+    g_hash_table_unref(notes.rollbacks);
     return rc;
 }
 
@@ -111,8 +122,9 @@ static void *work(void *context) {
         enum upgrader_scope scope = upgrader->scope;
         upgrader->wanted = false;
         pthread_mutex_unlock(&node->lock);
-        /* A shared store may only be away. If it has failed for good, the next start goes on. */
-        bool again = run_round(node, scope) == STEMMA_UNAVAILABLE && node->store->commons && !node->stopping;
+        /* A shared or named store may only be away. If it has failed for good, the next start goes on. */
+        bool may_return = node->store->commons || node->store->name_count;
+        bool again = run_round(node, scope) == STEMMA_UNAVAILABLE && may_return && !node->stopping;
         if (again) g_usleep(RETRY_US);
         pthread_mutex_lock(&node->lock);
         if (again && !node->failure.code) upgrader->wanted = true;
@@ -137,11 +149,6 @@ void upgrader_run(struct node *node, enum upgrader_scope scope, bool wait) {
         upgrader->joinable = upgrader->working = true;
     }
     pthread_mutex_unlock(&node->lock);
-}
-
-int upgrader_forget(struct node *node, struct bytes process, struct error *error) {
-    if (node->store->set_note(node->store, NOTE_KIND, process, NO_BYTES, error) == 0) return 0;
-    return (int)(error->code = STEMMA_UNAVAILABLE);
 }
 
 void upgrader_stop(struct node *node) {

@@ -27,8 +27,6 @@ struct upgrader {
 
 /* With `wait` it works on the calling thread. */
 void upgrader_run(struct node *node, enum upgrader_scope scope, bool wait);
-/* Before a rollback, which may return to the very version that the note has as seen through. */
-int upgrader_forget(struct node *node, struct bytes process, struct error *error);
 /* Waits for its thread to finish, or if the node is `stopping`, to give up. */
 void upgrader_stop(struct node *node);
 

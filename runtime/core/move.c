@@ -1,6 +1,7 @@
 /* Which store a tree's rows are in. A live instance moves its own row, and passes the word on to its
  * children. Those of ended ones and of pages are carried, at the request of whoever has found them in the
  * store. */
+#include "core/parts/history.h"
 #include "core/parts/mail.h"
 #include "core/parts/storage.h"
 #include "store/row.h"
@@ -36,6 +37,7 @@ static void move_live(struct core *core, struct instance *instance, struct bytes
     if (store >= 0 && move_bind(instance, store)) {
         instance->ledger->rewrite = true;
         ledger_touch(core, instance);
+        upgrade_remind(core, instance); /* A search for it may find it in neither store. */
     }
     EACH_ITEM(struct future, child, instance, LIST_FUTURES) {
         if (!future_has(child, FUTURE_CHILD)) continue;

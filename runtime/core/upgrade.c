@@ -245,9 +245,21 @@ void upgrade_deliver(struct core *core, struct instance *instance, struct messag
     }
 }
 
-void upgrade_automatically(struct core *core, struct instance *instance) {
+/* The version that it should move to by itself, or NULL. */
+static struct version *version_due(const struct instance *instance) {
     struct version *current = instance->version->process->current;
+    return current != instance->version && (current->traits & TRAIT_UPGRADE_AUTO) ? current : NULL;
+}
+
+void upgrade_automatically(struct core *core, struct instance *instance) {
+    struct version *due = version_due(instance);
     struct error reason;
-    if (current != instance->version && (current->traits & TRAIT_UPGRADE_AUTO))
-        upgrade(core, instance, current, false, &reason);
+    if (due) upgrade(core, instance, due, false, &reason);
+}
+
+void upgrade_remind(struct core *core, struct instance *instance) {
+    if (!version_due(instance)) return;
+    struct message *message = message_new(MESSAGE_UPGRADE, NO_BYTES, NO_BYTES, NO_BYTES);
+    message->item.flags = MESSAGE_ON_DEMAND;
+    post_to(core, instance, instance->place, instance->incarnation, message);
 }

@@ -1,4 +1,6 @@
 /* A version is on disk before any instance can take it. */
+#include <inttypes.h>
+
 #include "base/hash.h"
 #include "base/pack.h"
 #include "engine/parts.h"
@@ -186,8 +188,15 @@ int engine_rollback(struct engine *engine, struct bytes process, uint32_t number
     if (refuse_built_in(catalog_version(&engine->catalog, process, 0), error)) return (int)error->code;
     pthread_mutex_lock(&engine->deploying);
     const struct version *version = catalog_version(&engine->catalog, process, number);
-    struct version_row row = {
-        .process = process, .number = number, .current = true, .traits = NO_BYTES, .source = NO_BYTES};
+    char name[64]; /* Of this rollback among all. */
+    snprintf(name, sizeof name, "%" PRIx64 "-%" PRIu64 "-%" PRId64, engine->run, ++engine->rollbacks,
+             engine_now_ms(engine));
+    struct version_row row = {.process = process,
+                              .number = number,
+                              .current = true,
+                              .traits = NO_BYTES,
+                              .source = NO_BYTES,
+                              .rollback = bytes_of(name)};
     if (version) row.digest = digest_of(version);
     int rc = version
                  ? make_current(engine, &row, 1, error)

@@ -87,6 +87,7 @@ struct engine {
 
     struct catalog catalog;
     pthread_mutex_t deploying, publishing; /* They are taken in this order, and before the lock. */
+    uint64_t rollbacks;                    /* Under the first of them. */
     atomic_uint_least64_t draws;
 
     pthread_mutex_t lock;

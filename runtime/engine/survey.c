@@ -6,6 +6,7 @@
 #include "store/row.h"
 
 enum { ALL_INSTANCES = (1U << STATUS_HANGUP) - 1, LIVE_INSTANCES = (1U << STATUS_COMPLETED) - 1 };
+enum { HOLDERS_PATIENCE_MS = 2 * ROLL_LEASE_MS, HOLDERS_PAUSE_US = 20000 };
 
 struct census {
     row_visitor visit;
@@ -33,10 +34,8 @@ static void count_in_remote(void *context, const char *node, struct bytes rows) 
     for (struct row row; row_unpack(&rows, &row);) census->visit(census->context, &row);
 }
 
-/* Visits at least the first of those that match, on each node. The store then has all that was answered. */
-static int take_whole_census(struct engine *engine, const struct row_filter *filter, row_visitor visit,
-                             void *context, struct error *error) {
-    take_census(engine, filter, visit, context);
+static int ask_others(struct engine *engine, const struct row_filter *filter, row_visitor visit,
+                      void *context, struct error *error) {
     struct buffer question = {0};
     pack_array(&question, 9);
     pack_string(&question, filter->top);
@@ -52,6 +51,44 @@ static int take_whole_census(struct engine *engine, const struct row_filter *fil
                          &(struct census){visit, context}, error);
     buffer_free(&question);
     return rc;
+}
+
+/* Gives whether each partition has a holder, and this node has taken up its own. */
+static bool note_holders(struct engine *engine, uint64_t holders[STORE_PARTITIONS]) {
+    const struct roster *roster = engine->roster;
+    bool is_whole = true;
+    pthread_mutex_lock(&engine->lock);
+    for (uint32_t i = 0; i < STORE_PARTITIONS; i++) {
+        holders[i] = roster->owners[i];
+        is_whole &= holders[i] == engine->run ? partitions_have(&roster->held, i) : holders[i] != 0;
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return is_whole;
+}
+
+/* What a node that is gone has left for a named store shows only once its partitions have been taken up. */
+static int await_holders(struct engine *engine, struct error *error) {
+    if (!engine->membership || !engine->started || !engine->options.store->name_count) return 0;
+    int64_t until_ms = clock_steady_ms() + HOLDERS_PATIENCE_MS;
+    uint64_t before[STORE_PARTITIONS], after[STORE_PARTITIONS];
+    do {
+        if (note_holders(engine, before)) {
+            if (ask_others(engine, &(struct row_filter){0}, NULL, NULL, error)) return (int)error->code;
+            if (note_holders(engine, after) && memcmp(before, after, sizeof before) == 0) return 0;
+        } else {
+            if (membership_refresh_for_client(engine, error)) return (int)error->code;
+            g_usleep(HOLDERS_PAUSE_US);
+        }
+    } while (clock_steady_ms() < until_ms);
+    return error_set(error, STEMMA_UNAVAILABLE, "some instances are between two nodes; try again");
+}
+
+/* Visits at least the first of those that match, on each node. The store then has all that was answered. */
+static int take_whole_census(struct engine *engine, const struct row_filter *filter, row_visitor visit,
+                             void *context, struct error *error) {
+    if (await_holders(engine, error)) return (int)error->code;
+    take_census(engine, filter, visit, context);
+    return ask_others(engine, filter, visit, context, error);
 }
 
 struct listing {

@@ -107,10 +107,12 @@ struct version_row {
     uint32_t number;
     bool current;
     int64_t deployed_ms;
-    struct bytes traits; /* What the core needs to know without running it. */
-    struct bytes digest; /* Names the source, which versions may share. */
-    struct bytes source; /* Written by `deploy` alone, and read by `source` alone. */
+    struct bytes traits;   /* What the core needs to know without running it. */
+    struct bytes digest;   /* Names the source, which versions may share. */
+    struct bytes source;   /* Written by `deploy` alone, and read by `source` alone. */
+    struct bytes rollback; /* If `deploy` is given one, it becomes the process's note of the kind below. */
 };
+#define STORE_ROLLBACK_NOTE "rollback"
 
 typedef void (*row_visitor)(void *context, const struct row *row);
 typedef void (*version_visitor)(void *context, const struct version_row *version);

@@ -233,7 +233,9 @@ static void case_catalog(void) {
     CHECK(ON(store, deploy, versions + 1, 2) == STEMMA_EXISTS);
     OK(ON(store, versions, note_version, &found));
     OK(ON(store, deploy, versions + 1, 1));
+    versions[0].rollback = BYTES("back");
     OK(ON(store, deploy, versions, 1));
+    OK(ON(store, notes, STORE_ROLLBACK_NOTE, note_note, &found));
     OK(ON(store, versions, note_version, &found));
     OK(ON(store, source, BYTES("y"), &found));
     OK(ON(store, set_note, "kind", BYTES("a"), BYTES("1")));
@@ -241,7 +243,7 @@ static void case_catalog(void) {
     OK(ON(store, set_note, "kind", BYTES("b"), BYTES("3")));
     OK(ON(store, set_note, "kind", BYTES("a"), NO_BYTES));
     OK(ON(store, notes, "kind", note_note, &found));
-    CHECK(bytes_equal(buffer_bytes(&found), BYTES("p 1 1;p 1 1;p 2 0;second;b=3;")));
+    CHECK(bytes_equal(buffer_bytes(&found), BYTES("p 1 1;p=back;p 1 1;p 2 0;second;b=3;")));
     buffer_free(&found);
     store->close(store);
 }

@@ -13,7 +13,11 @@ end
 
 local function move_a_tree()
   local ok, roots = world.try("list", { depth = 1 })
-  if ok and roots[1] then world.try("move", world.pick(roots).path, { store = world.pick { "main", "second" } }) end
+  if not ok or not roots[1] then return end
+  local root = world.pick(roots).path
+  local moves = world.moves[root] or { asked = 0, done = 0 }
+  world.moves[root], moves.asked = moves, moves.asked + 1
+  if world.try("move", root, { store = world.pick { "main", "second" } }) then moves.done = moves.done + 1 end
 end
 
 local function check_node()

@@ -41,6 +41,14 @@ static void add_version(struct store *store, struct version_row row) {
           compare_versions);
 }
 
+static void write_note(struct store *store, const char *kind, struct bytes name, struct bytes value) {
+    EACH_IN(struct note, note, database_of(store)->notes) {
+        if (strcmp(note->kind, kind) == 0 && bytes_equal(note->name, name)) note->value = NO_BYTES;
+    }
+    struct note note = {bytes_copy(bytes_of(kind)), bytes_own(name), bytes_own(value)};
+    buffer_append(&database_of(store)->notes, &note, sizeof note);
+}
+
 static int deploy(struct store *store, const struct version_row *rows, size_t count, struct error *error) {
     if (arrive(store, error)) return (int)error->code;
     for (size_t i = 0; i < count; i++) {
@@ -53,6 +61,7 @@ static int deploy(struct store *store, const struct version_row *rows, size_t co
         EACH_IN(struct version_row, row, database_of(store)->versions) {
             if (bytes_equal(row->process, rows[i].process)) row->current = row->number == rows[i].number;
         }
+        if (rows[i].rollback.size) write_note(store, STORE_ROLLBACK_NOTE, rows[i].process, rows[i].rollback);
     }
     return depart(store, error);
 }
@@ -90,11 +99,7 @@ static int source(struct store *store, struct bytes digest, struct buffer *out, 
 static int set_note(struct store *store, const char *kind, struct bytes name, struct bytes value,
                     struct error *error) {
     if (arrive(store, error)) return (int)error->code;
-    EACH_IN(struct note, note, database_of(store)->notes) {
-        if (strcmp(note->kind, kind) == 0 && bytes_equal(note->name, name)) note->value = NO_BYTES;
-    }
-    struct note note = {bytes_copy(bytes_of(kind)), bytes_own(name), bytes_own(value)};
-    buffer_append(&database_of(store)->notes, &note, sizeof note);
+    write_note(store, kind, name, value);
     return depart(store, error);
 }
 

@@ -1,5 +1,6 @@
 -- What a run's workloads share: its nodes, and ways to ask them.
 local world = { nodes = 1, stormy = false, busy = 0, deeds = {}, only_queried_until = {}, EPOCH = 1893974400 }
+world.moves = {} -- By root: how many have been `asked` for, and how many are `done`.
 
 function world.pick(list) return list[math.random(#list)] end
 function world.between(least, most) return least + math.random() * (most - least) end

@@ -58,5 +58,7 @@ void replay_free(struct core *core, struct replay *replay);
 /* upgrade.c */
 void upgrade_deliver(struct core *core, struct instance *instance, struct message *message);
 void upgrade_automatically(struct core *core, struct instance *instance);
+/* The same by a message, which waits until the instance can take it. */
+void upgrade_remind(struct core *core, struct instance *instance);
 
 #endif

@@ -103,7 +103,12 @@ int named_catch_up(struct named *self, struct depot *depot, struct partitions pa
             " system's, or only one of the two was restored from a backup",
             named_name(self, depot));
     depot->posted = partitions_either(partitions_without(depot->posted, partitions), comparison.posted);
-    return depot->rows.size ? write_depot(self, depot, 0, NULL, error) : 0;
+    if (!depot->rows.size) return 0;
+    struct commons *commons = depot->store->commons;
+    int rc = write_depot(self, depot, 0, NULL, error);
+    /* Others may look for these at any moment. If the store is away they cannot, and it is tried again. */
+    if (rc == 0 && commons) commons->flush(commons, &(struct error){0});
+    return rc;
 }
 
 int named_retire(struct named *self, struct depot *depot, struct error *error) {

@@ -1,6 +1,13 @@
 /* Versions, their sources, and notes. */
 #include "store/postgresql/parts.h"
 
+static void queue_note(struct pg_session *session, const char *kind, struct bytes name, struct bytes value) {
+    PG_QUEUE(session, "DELETE FROM notes WHERE kind = $1 AND name = $2", pg_text(kind), pg_bytes(name));
+    if (value.size)
+        PG_QUEUE(session, "INSERT INTO notes VALUES ($1, $2, $3)", pg_text(kind), pg_bytes(name),
+                 pg_bytes(value));
+}
+
 static void queue_version(struct pg_session *session, const struct version_row *version) {
     PG_QUEUE(session,
              "WITH added AS ("
@@ -14,6 +21,7 @@ static void queue_version(struct pg_session *session, const struct version_row *
         session,
         "UPDATE versions SET is_current = (number = $2) WHERE process = $1 AND is_current <> (number = $2)",
         pg_bytes(version->process), pg_number(version->number));
+    if (version->rollback.size) queue_note(session, STORE_ROLLBACK_NOTE, version->process, version->rollback);
 }
 
 static int deploy(struct store *store, const struct version_row *versions, size_t count,
@@ -58,10 +66,7 @@ static int set_note(struct store *store, const char *kind, struct bytes name, st
                     struct error *error) {
     struct pg_session *session = pg_use(pg_of(store), PG_FOR_CLIENTS);
     pg_change_begin(session);
-    PG_QUEUE(session, "DELETE FROM notes WHERE kind = $1 AND name = $2", pg_text(kind), pg_bytes(name));
-    if (value.size)
-        PG_QUEUE(session, "INSERT INTO notes VALUES ($1, $2, $3)", pg_text(kind), pg_bytes(name),
-                 pg_bytes(value));
+    queue_note(session, kind, name, value);
     pg_change_end(session);
     return pg_leave(session, error);
 }

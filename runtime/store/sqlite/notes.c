@@ -6,14 +6,12 @@ static int64_t note_checksum(struct bytes kind, struct bytes name, struct bytes 
     return DATABASE_CHECKSUM(hash_bytes(kind), hash_bytes(name), hash_bytes(value));
 }
 
-void notes_set(struct database *database, struct bytes kind, struct bytes name, struct bytes value) {
-    database_begin(database);
+void notes_write(struct database *database, struct bytes kind, struct bytes name, struct bytes value) {
     if (value.size)
         DATABASE_RUN(database, "REPLACE INTO notes VALUES (?, ?, ?, ?)", AS_BLOB(kind), AS_BLOB(name),
                      AS_NUMBER(note_checksum(kind, name, value)), AS_BLOB(value));
     else
         DATABASE_RUN(database, "DELETE FROM notes WHERE kind = ? AND name = ?", AS_BLOB(kind), AS_BLOB(name));
-    database_commit(database);
 }
 
 void notes_visit(struct database *database, struct bytes kind, note_visitor visit, void *context) {

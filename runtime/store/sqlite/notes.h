@@ -5,7 +5,8 @@
 #include "store/sqlite/database.h"
 #include "store/store.h"
 
-void notes_set(struct database *database, struct bytes kind, struct bytes name, struct bytes value);
+/* Within a transaction. */
+void notes_write(struct database *database, struct bytes kind, struct bytes name, struct bytes value);
 void notes_visit(struct database *database, struct bytes kind, note_visitor visit, void *context);
 void notes_visit_kinds(struct database *database, note_visitor visit, void *context);
 

@@ -117,7 +117,9 @@ static int sqlite_source(struct store *store, struct bytes digest, struct buffer
 static int sqlite_set_note(struct store *store, const char *kind, struct bytes name, struct bytes value,
                            struct error *error) {
     struct sqlite_store *self = enter(store);
-    notes_set(&self->database, bytes_of(kind), name, value);
+    database_begin(&self->database);
+    notes_write(&self->database, bytes_of(kind), name, value);
+    database_commit(&self->database);
     return leave(self, error);
 }
 

@@ -1,6 +1,7 @@
 #include "store/sqlite/versions.h"
 
 #include "base/hash.h"
+#include "store/sqlite/notes.h"
 
 static void visit_unchecked(struct database *database, version_visitor visit, void *context) {
     sqlite3_stmt *query = database_query(database,
@@ -49,6 +50,8 @@ static void deploy_one(struct database *database, const struct version_row *vers
                  "UPDATE versions SET is_current = (number = ?2) WHERE process = ?1"
                  " AND is_current != (number = ?2)",
                  AS_BLOB(version->process), AS_NUMBER(version->number));
+    if (version->rollback.size)
+        notes_write(database, BYTES(STORE_ROLLBACK_NOTE), version->process, version->rollback);
 }
 
 void stored_versions_deploy(struct database *database, const struct version_row *versions, size_t count) {

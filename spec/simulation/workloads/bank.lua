@@ -61,6 +61,20 @@ local function query()
   check(ok or err.code == "unavailable" or err.code == "not_found" and not known, "query of %s: %s", account, err)
 end
 
+-- Only one that is being moved may be missed.
+local function list()
+  local due = {}
+  for _, account in ipairs(accounts) do
+    due[account] = furthest[account] and (world.moves[account] or { done = 0 }).done
+  end
+  local ok, rows = world.try("list", { process = "account" })
+  if not ok then return end
+  for _, row in ipairs(rows) do due[row.path] = nil end
+  for _, account in ipairs(accounts) do
+    check(due[account] ~= (world.moves[account] or { asked = 0 }).asked, "list has missed %s", account)
+  end
+end
+
 -- A client's transaction takes jobs from one queue and puts them on the other.
 local function move()
   local ok, tx = world.try("begin", { timeout = 2 })
@@ -163,5 +177,6 @@ return function()
   end
   world.under_fire(world.length / 24, post)
   world.under_fire(world.length / 24, query)
+  world.under_fire(world.length / 12, list)
   return check_end
 end
