@@ -215,6 +215,16 @@ void guard_charge(lua_State *L, size_t bytes) {
     guard_check(L);
 }
 
+void guard_foresee(lua_State *L, int64_t bytes) {
+    struct guard *guard = guard_of(L);
+    /* A live step may have passed only because older garbage was freed meanwhile, and replay must too. */
+    if (guard->headroom < bytes && guard->slack == 1 && !guard->verdict) {
+        lua_gc(L, LUA_GCCOLLECT);
+        if (guard->headroom < bytes) refuse(guard);
+    }
+    guard_check(L);
+}
+
 static void allow(struct guard *guard, int64_t bytes) {
     guard->headroom = guard->allowance = bytes;
     guard->alarm = 0;

@@ -28,6 +28,8 @@ size_t guard_growth_bytes(const struct guard *guard);
  * memory that the step holds outside Lua. */
 void guard_check(lua_State *L);
 void guard_charge(lua_State *L, size_t bytes);
+/* Raises now if the step would be past its limit with this much more, and so before that is spent. */
+void guard_foresee(lua_State *L, int64_t bytes);
 /* guard_check for the turns of a quick loop, which needs it only now and then. */
 static inline void guard_pace(lua_State *L, uint64_t turn) {
     if (UNLIKELY(turn % 256 == 255)) guard_check(L);

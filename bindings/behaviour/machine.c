@@ -7,6 +7,7 @@ struct machine *machine_open(const struct limits *limits) {
     machine->guard = guard_open(limits, &machine->L);
     *(struct machine **)lua_getextraspace(machine->L) = machine;
     values_open(machine->L, &machine->values, limits);
+    machine->values.foresee = guard_foresee;
     state_open(machine->L);
     sandbox_open(machine->L);
     return machine;

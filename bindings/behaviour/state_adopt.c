@@ -3,10 +3,12 @@
 
 #include "behaviour/state_parts.h"
 
+enum { LOOK_TABLES = 1 << 16 };
+
 struct adoption {
     lua_State *L;
     struct machine *machine;
-    struct roster roster; /* Its `rest` also has each table's count of keys, under minus its number. */
+    struct roster roster; /* Once a table is checked, `rest` has under it not its number but its count of keys, plus 1. */
     lua_Integer first_count;
     int copies; /* The stack index of {frozen table = its plain copy}, which is made at the first. */
     bool has_copies;
@@ -50,6 +52,14 @@ static bool thaw(struct adoption *adoption) {
     return true;
 }
 
+/* Each table will need a backing. The roster will be garbage by then: it has an item and a pair for each, in
+ * parts whose sizes are powers of two. */
+static void foresee(const struct adoption *adoption) {
+    int64_t count = adoption->roster.count - 1, room = LOOK_TABLES;
+    while (room < count) room *= 2;
+    guard_foresee(adoption->L, count * VALUE_TABLE_BYTES - room * (VALUE_ITEM_BYTES + VALUE_PAIR_BYTES));
+}
+
 /* Checks the value on top, and puts it on the roster if it is a table that is still to be hollowed. */
 static bool admit(struct adoption *adoption) {
     lua_State *L = adoption->L;
@@ -58,7 +68,9 @@ static bool admit(struct adoption *adoption) {
     enum mark mark = value_mark(L, &adoption->machine->values, -1);
     if (mark == MARK_STATE) return true;
     if (mark == MARK_OTHER && !thaw(adoption)) return false;
+    lua_Integer before = adoption->roster.count;
     roster_number(L, &adoption->roster);
+    if (UNLIKELY(before % LOOK_TABLES == 0) && before && adoption->roster.count > before) foresee(adoption);
     return true;
 }
 
@@ -68,20 +80,22 @@ static bool check_table(struct adoption *adoption, lua_Integer number) {
     roster_push(L, &adoption->roster, number);
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1), count++)
         if (!value_is_key_type(lua_type(L, -2)) || !admit(adoption)) return false;
-    lua_pop(L, 1);
     if (number == 1) {
         adoption->first_count = count;
+        lua_pop(L, 1);
     } else {
-        lua_pushinteger(L, count);
-        lua_rawseti(L, adoption->roster.rest, -number);
+        lua_pushinteger(L, count + 1);
+        lua_rawset(L, adoption->roster.rest);
     }
     return count <= INT_MAX;
 }
 
+/* Of the table on top. */
 static int key_count(const struct adoption *adoption, lua_Integer number) {
     if (number == 1) return (int)adoption->first_count;
-    lua_rawgeti(adoption->L, adoption->roster.rest, -number);
-    lua_Integer count = lua_tointeger(adoption->L, -1);
+    lua_pushvalue(adoption->L, -1);
+    lua_rawget(adoption->L, adoption->roster.rest);
+    lua_Integer count = lua_tointeger(adoption->L, -1) - 1;
     lua_pop(adoption->L, 1);
     return (int)count;
 }
@@ -89,8 +103,8 @@ static int key_count(const struct adoption *adoption, lua_Integer number) {
 static void hollow(const struct adoption *adoption, lua_Integer number) {
     lua_State *L = adoption->L;
     const struct values *values = &adoption->machine->values;
-    int count = key_count(adoption, number);
     roster_push(L, &adoption->roster, number);
+    int count = key_count(adoption, number);
     int table = lua_gettop(L), backing = table + 1;
     lua_Unsigned border = lua_rawlen(L, table);
     int items = border <= (lua_Unsigned)count ? (int)border : 0;

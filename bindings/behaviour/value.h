@@ -26,6 +26,7 @@ struct values {
         int reference;
     } marks[MARK_OTHER];
     struct buffer *scratch; /* Owned by the Lua state, so that a raise loses nothing; see value_parts.h. */
+    void (*foresee)(lua_State *L, int64_t bytes); /* If given, raises unless that much more may be taken. */
 };
 
 /* Fills `values` in and makes the marks, that of MARK_STATE as an empty table. */

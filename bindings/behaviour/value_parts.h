@@ -8,6 +8,8 @@
 #include "behaviour/value.h"
 
 enum { VALUE_SCRATCH_COUNT = 3 };
+/* What Lua takes for a table, for an item of its array part, and for a pair of its hash part. */
+enum { VALUE_TABLE_BYTES = 56, VALUE_ITEM_BYTES = 16, VALUE_PAIR_BYTES = 24 };
 
 /* An empty buffer, for one C function at a time that calls no script meanwhile. */
 static inline struct buffer *value_scratch(const struct values *values, unsigned which) {

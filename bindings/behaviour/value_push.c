@@ -7,6 +7,7 @@
 /* What the template keeps of a value: FIT_KEY, or anything else for one that can be no key. An array
  * keeps its next index there. */
 enum { FIT_KEY, UNFIT_KEY };
+enum { LARGE_BYTES = 256 << 10 }; /* Less makes some 20 MB at most, and is not worth a look ahead. */
 
 #define UNPACK_BUILDER struct value_reader
 #define UNPACK_OBJECT uint32_t
@@ -89,7 +90,20 @@ const char *value_read(struct value_reader *reader, struct bytes *input) {
     }
     uint32_t made;
     enum unpack_status status = unpack_next(reader, input, &made);
-    return LIKELY(status == UNPACK_OK) ? NULL : unpack_explain(status);
+    return LIKELY(status == UNPACK_OK) ? NULL : packed_explain(status);
+}
+
+/* Strings are left out, since equal ones may be shared. */
+static int64_t least_bytes(struct bytes packed) {
+    int64_t bytes = 0;
+    while (packed.size) {
+        msgpack_object head = packed_head(&packed);
+        if (head.type == MSGPACK_OBJECT_ARRAY)
+            bytes += VALUE_TABLE_BYTES + VALUE_ITEM_BYTES * (int64_t)head.via.array.size;
+        if (head.type == MSGPACK_OBJECT_MAP)
+            bytes += VALUE_TABLE_BYTES + VALUE_PAIR_BYTES * (int64_t)head.via.map.size;
+    }
+    return bytes;
 }
 
 void value_push(lua_State *L, const struct values *values, struct bytes packed) {
@@ -98,6 +112,7 @@ void value_push(lua_State *L, const struct values *values, struct bytes packed) 
         return;
     }
     if (LIKELY(value_push_quickly(L, values, packed))) return;
+    if (packed.size >= LARGE_BYTES && values->foresee) values->foresee(L, least_bytes(packed));
     struct value_reader reader = {.L = L, .values = values};
     const char *fault = value_read(&reader, &packed);
     if (UNLIKELY(fault || packed.size))

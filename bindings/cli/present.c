@@ -17,10 +17,7 @@ bool present_has_pages(const struct operation *operation) {
 bool present_is_value(const struct operation *operation, struct bytes arguments) {
     if (operation->render) return false;
     if (!operation_parameter(operation, "wait")) return operation->waits || operation->method == HTTP_GET;
-    struct tree tree = answer_parse(arguments);
-    bool waits = tree_get(&tree.root, "wait") && !answer_is(&tree.root, "wait", "false");
-    tree_free(&tree);
-    return waits;
+    return packed_has(arguments, "wait") && !bytes_equal(packed_text(arguments, "wait"), BYTES("false"));
 }
 
 /* The path to go on from, or NULL if the page is not full. Its limit counts paths, not rows. */
@@ -51,10 +48,8 @@ static int print_answer(const struct presentation *presentation, struct bytes an
 
 static int print_page(const struct presentation *presentation, struct bytes answer) {
     int status = print_answer(presentation, answer);
-    struct tree arguments = answer_parse(buffer_bytes(presentation->arguments));
-    if (tree_get(&arguments.root, "dry_run") && !presentation->json)
+    if (!presentation->json && packed_has(buffer_bytes(presentation->arguments), "dry_run"))
         fputs("That was a dry run: nothing has changed.\n", stderr);
-    tree_free(&arguments);
     if (status || !present_has_pages(presentation->operation)) return status;
     struct tree page = answer_parse(answer);
     const msgpack_object *last = end_of_full_page(presentation, &page.root);

@@ -130,16 +130,15 @@ static int read_answer(const struct exchange *exchange, bool *ok, struct buffer 
                          remote->url);
     if (status == 414)
         return error_set(error, STEMMA_LIMIT, "the arguments are too long for the server's URLs");
-    struct tree tree;
-    const msgpack_object *value = NULL;
-    if (type && g_str_has_prefix(type, MSGPACK_TYPE) &&
-        tree_parse(&tree, buffer_bytes(&exchange->answer), ANSWER_LEVELS, error) == 0) {
+    struct bytes answer = buffer_bytes(&exchange->answer);
+    if (type && g_str_has_prefix(type, MSGPACK_TYPE) && packed_check(answer, ANSWER_LEVELS, error) == 0) {
         *ok = status == 200;
-        value = *ok ? &tree.root : tree_get(&tree.root, "error");
-        if (value) tree_pack(out, value);
-        tree_free(&tree);
+        msgpack_object value = *ok ? packed_take(&answer) : packed_get(answer, "error");
+        if (*ok || value.type != MSGPACK_OBJECT_NIL) {
+            packed_put(out, &value);
+            return 0;
+        }
     }
-    if (value) return 0;
     return error_set(error, STEMMA_UNAVAILABLE, "%s answered with HTTP status %ld, but not as Stemma does",
                      remote->url, status);
 }

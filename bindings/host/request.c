@@ -29,7 +29,7 @@ static int add_query(struct request *request, const char *name, const msgpack_ob
                      struct error *error) {
     struct buffer *out = &request->target;
     buffer_printf(out, "%c%s=", strchr(out->data, '?') ? '&' : '?', name);
-    if (value->type == MSGPACK_OBJECT_MAP || value->type == MSGPACK_OBJECT_ARRAY)
+    if (value->type == PACKED_FOLDED)
         return check_refuse(value, "text, a number or a flag", error);
     char digits[400]; /* No exponent, and no point that a whole number's reader would refuse. */
     struct buffer text = {0};
@@ -88,7 +88,7 @@ static int add_key(struct request *request, const msgpack_object *value, struct 
     return 0;
 }
 
-static int add_argument(struct request *request, const struct operation *operation, const msgpack_object *all,
+static int add_argument(struct request *request, const struct operation *operation, struct bytes all,
                         const msgpack_object_kv *pair, struct error *error) {
     if (pair->val.type == MSGPACK_OBJECT_NIL) return 0;
     if (operation->method == HTTP_POST && bytes_equal(tree_text(&pair->key), BYTES(ENDPOINT_KEY)))
@@ -105,8 +105,10 @@ static int add_argument(struct request *request, const struct operation *operati
                    ? error_prefix(error, "%s", parameter->name)
                    : 0;
     if (request->body.size) return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", parameter->name);
-    if (parameter->type == ARG_FILES && pair->val.type == MSGPACK_OBJECT_STR)
-        return add_files(request, tree_text(&pair->val), tree_get(all, "entry"), error);
+    if (parameter->type == ARG_FILES && pair->val.type == MSGPACK_OBJECT_STR) {
+        msgpack_object entry = packed_get(all, "entry");
+        return add_files(request, tree_text(&pair->val), entry.type == MSGPACK_OBJECT_NIL ? NULL : &entry, error);
+    }
     tree_pack(&request->body, &pair->val);
     return 0;
 }
@@ -115,13 +117,11 @@ int request_make(struct request *request, const struct operation *operation, str
                  struct error *error) {
     *request = (struct request){0};
     buffer_printf(&request->target, ROUTE_PREFIX "%s", operation->name);
-    struct tree tree;
-    int rc = tree_parse(&tree, arguments, ANSWER_LEVELS, error);
+    int rc = packed_check(arguments, ANSWER_LEVELS, error);
     if (rc) return rc;
-    const msgpack_object *all = &tree.root;
-    for (uint32_t i = 0; all->type == MSGPACK_OBJECT_MAP && i < all->via.map.size && !rc; i++)
-        rc = add_argument(request, operation, all, &all->via.map.ptr[i], error);
-    tree_free(&tree);
+    msgpack_object_kv pair;
+    for (struct packed_pairs pairs = packed_pairs(arguments); !rc && packed_next_pair(&pairs, &pair);)
+        rc = add_argument(request, operation, arguments, &pair, error);
     return rc ? error_prefix(error, "%s", operation->name) : 0;
 }
 

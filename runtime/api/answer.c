@@ -8,10 +8,7 @@ struct tree answer_parse(struct bytes packed) {
 }
 
 bool answer_has_code(struct bytes packed, enum error_code code) {
-    struct tree tree = answer_parse(packed);
-    bool has = answer_is(&tree.root, "code", error_name(code)) && !tree_get(&tree.root, "source");
-    tree_free(&tree);
-    return has;
+    return bytes_equal(packed_text(packed, "code"), bytes_of(error_name(code))) && !packed_has(packed, "source");
 }
 
 size_t answer_copy_fields(struct buffer *out, const msgpack_object *map, const char *except) {
@@ -27,15 +24,20 @@ size_t answer_copy_fields(struct buffer *out, const msgpack_object *map, const c
 }
 
 void answer_set(struct buffer *map, const char *key, const msgpack_object *value) {
-    struct tree old = answer_parse(buffer_bytes(map));
     struct buffer out = {0};
-    size_t mark = pack_open(&out), count = answer_copy_fields(&out, &old.root, key);
+    size_t mark = pack_open(&out), count = 0;
+    msgpack_object_kv pair;
+    for (struct packed_pairs pairs = packed_pairs(buffer_bytes(map)); packed_next_pair(&pairs, &pair);) {
+        if (bytes_equal(tree_text(&pair.key), bytes_of(key))) continue;
+        packed_put(&out, &pair.key);
+        packed_put(&out, &pair.val);
+        count++;
+    }
     if (value) {
         pack_text(&out, key);
         tree_pack(&out, value);
     }
     pack_close_map(&out, mark, count + (value != NULL));
-    tree_free(&old);
     buffer_free(map);
     *map = out;
 }

@@ -66,7 +66,7 @@ int arguments_check_name(struct bytes name, struct error *error) {
 
 /* Packing it anew leaves the core only one spelling of each value to read, whoever wrote the input. */
 static int take_value(struct argument *argument, const struct limits *limits, struct error *error) {
-    tree_pack(&argument->owned, argument->object);
+    packed_put(&argument->owned, &argument->object);
     argument->text = buffer_bytes(&argument->owned);
     if (argument->text.size <= limits->message_bytes) return 0;
     return error_set(error, STEMMA_LIMIT, "%zu bytes is more than the %zu that a message may have",
@@ -74,8 +74,8 @@ static int take_value(struct argument *argument, const struct limits *limits, st
 }
 
 static int check_files(const struct argument *argument, const struct caller *caller, struct error *error) {
-    const msgpack_object *files = argument->object;
-    if (files->type == MSGPACK_OBJECT_MAP) return 0;
+    const msgpack_object *files = &argument->object;
+    if (packed_peek(packed_unfold(files)).type == MSGPACK_OBJECT_MAP) return 0;
     if (files->type != MSGPACK_OBJECT_STR || !argument->text.size ||
         memchr(argument->text.data, 0, argument->text.size))
         return check_refuse(files, "a file, a folder, or a table of sources by file name", error);
@@ -85,13 +85,13 @@ static int check_files(const struct argument *argument, const struct caller *cal
 }
 
 static int take_duration(struct argument *argument, struct error *error) {
-    int rc = check_duration(argument->object, &argument->number, error);
+    int rc = check_duration(&argument->object, &argument->number, error);
     if (argument->number == 0) argument->number = 1; /* To the engine, 0 is no timeout at all. */
     return rc;
 }
 
 static int take_wait(struct argument *argument, struct error *error) {
-    if (check_flag(argument->object, &argument->given, error) == 0) return 0;
+    if (check_flag(&argument->object, &argument->given, error) == 0) return 0;
     argument->given = true;
     return take_duration(argument, error);
 }
@@ -101,7 +101,7 @@ static int take_status(struct argument *argument, struct error *error) {
     const char *names[] = {[LIVE] = "live", [ENDED] = "ended"};
     for (int status = 0; status < LIVE; status++) names[status] = status_name((enum status)status);
     size_t index;
-    int rc = CHECK_CHOICE(argument->object, "status", names, &index, error);
+    int rc = CHECK_CHOICE(&argument->object, "status", names, &index, error);
     argument->number = index == LIVE    ? LIVE_BITS
                        : index == ENDED ? ARGUMENTS_ALL_STATUSES & ~LIVE_BITS
                                         : 1 << index;
@@ -110,7 +110,7 @@ static int take_status(struct argument *argument, struct error *error) {
 
 static int take_level(struct argument *argument, struct error *error) {
     size_t index;
-    int rc = CHECK_CHOICE(argument->object, "level", logs_level_names, &index, error);
+    int rc = CHECK_CHOICE(&argument->object, "level", logs_level_names, &index, error);
     argument->number = (int64_t)index;
     return rc;
 }
@@ -127,7 +127,7 @@ static int take_receipt(struct argument *argument, struct arguments *arguments, 
 static int take(struct argument *argument, const struct parameter *parameter, struct node *node,
                 struct arguments *arguments, struct error *error) {
     const struct limits *limits = &node->settings.limits;
-    const msgpack_object *value = argument->object;
+    const msgpack_object *value = &argument->object;
     enum argument_type type = parameter->type;
     bool is_text = type <= ARG_NAME || type == ARG_TEXT || type == ARG_RECEIPT;
     argument->text = tree_text(value);
@@ -158,32 +158,33 @@ static int take(struct argument *argument, const struct parameter *parameter, st
 }
 
 static int place_all(struct arguments *arguments, const struct operation *operation, size_t count,
-                     struct error *error) {
-    const msgpack_object *map = &arguments->tree.root;
-    if (map->type == MSGPACK_OBJECT_NIL) return 0;
-    if (map->type != MSGPACK_OBJECT_MAP) return check_refuse(map, "a table of arguments by name", error);
-    for (uint32_t i = 0; i < map->via.map.size; i++) {
-        const msgpack_object_kv *pair = &map->via.map.ptr[i];
+                     struct bytes packed, struct error *error) {
+    struct packed_pairs pairs = packed_pairs(packed);
+    if (pairs.left == 0 && packed_peek(packed).type != MSGPACK_OBJECT_MAP) {
+        msgpack_object all = packed_take(&packed);
+        return all.type == MSGPACK_OBJECT_NIL ? 0 : check_refuse(&all, "a table of arguments by name", error);
+    }
+    for (msgpack_object_kv pair; packed_next_pair(&pairs, &pair);) {
         size_t index;
-        int rc = check_choice(&pair->key, "option", operation->parameters, count, sizeof(struct parameter),
+        int rc = check_choice(&pair.key, "option", operation->parameters, count, sizeof(struct parameter),
                               &index, error);
         if (rc) return rc;
-        if (pair->val.type == MSGPACK_OBJECT_NIL) continue;
+        if (pair.val.type == MSGPACK_OBJECT_NIL) continue;
         struct argument *argument = operation_argument(arguments, &operation->parameters[index]);
         if (argument->given)
             return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", operation->parameters[index].name);
         argument->given = true;
-        argument->object = &pair->val;
+        argument->object = pair.val;
     }
     return 0;
 }
 
 static int take_all(struct arguments *arguments, struct node *node, const struct operation *operation,
-                    struct error *error) {
+                    struct bytes packed, struct error *error) {
     size_t count = operation_parameter_count(operation);
     bool is_batch =
         operation->ask == ASK_EXCHANGE; /* It may be more than a message, and is checked by parts. */
-    int rc = place_all(arguments, operation, count, error);
+    int rc = place_all(arguments, operation, count, packed, error);
     for (size_t i = 0; i < count && !rc; i++) {
         const struct parameter *parameter = &operation->parameters[i];
         struct argument *argument = operation_argument(arguments, parameter);
@@ -203,11 +204,11 @@ int arguments_read(struct arguments *arguments, struct node *node, const struct 
     if (grant_check_operation(caller->grant, operation, error) || key_take(arguments, operation, error))
         return error_prefix(error, "%s", operation->name);
     unsigned levels = node->settings.limits.message_levels;
-    int rc = tree_parse(&arguments->tree, packed, levels + 1, error);
+    int rc = packed_check(packed, levels + 1, error);
     /* Its own message would count the map of arguments as a level. */
     if (rc == STEMMA_LIMIT) error_set(error, STEMMA_LIMIT, "a message may nest at most %u levels", levels);
     if (rc == 0) {
-        rc = take_all(arguments, node, operation, error);
+        rc = take_all(arguments, node, operation, packed, error);
         if (rc == 0 && !operation->any_prefix) rc = grant_confine(caller->grant, arguments, error);
         if (rc == 0) rc = queues_check(operation, arguments, error);
         if (rc) arguments_free(arguments, operation);
@@ -218,5 +219,4 @@ int arguments_read(struct arguments *arguments, struct node *node, const struct 
 void arguments_free(struct arguments *arguments, const struct operation *operation) {
     for (size_t i = operation_parameter_count(operation); i--;)
         buffer_free(&operation_argument(arguments, &operation->parameters[i])->owned);
-    tree_free(&arguments->tree);
 }

@@ -9,7 +9,7 @@ int backup_store(struct node *node, const struct arguments *arguments, struct bu
                  struct error *error) {
     struct bytes text = arguments->folder.text;
     if (text.size == 0 || memchr(text.data, 0, text.size)) {
-        check_refuse(arguments->folder.object, "the name of a folder", error);
+        check_refuse(&arguments->folder.object, "the name of a folder", error);
         return error_prefix(error, "backup: folder");
     }
     char *given = bytes_copy(text), *folder = g_canonicalize_filename(given, NULL);

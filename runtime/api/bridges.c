@@ -74,7 +74,7 @@ uint64_t bridges_begin(struct node *node, const struct operation *operation, str
     struct ask ask;
     struct error error;
     uint64_t ticket = 0;
-    if (bridge_make_ask(tree_text(arguments->payload.object), rights, &room, &ask, &error)) {
+    if (bridge_make_ask(tree_text(&arguments->payload.object), rights, &room, &ask, &error)) {
         error_prefix(&error, "%s", operation->name);
         error_pack(&room, &error, 0);
         handler(context, false, buffer_bytes(&room));

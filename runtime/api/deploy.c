@@ -16,7 +16,7 @@ enum { MOST_FILES = 10000, MOST_FILE_BYTES = 16 << 20 };
 
 struct bundle {
     GPtrArray *entries;
-    GHashTable *sources; /* From a table: name to msgpack_object. */
+    GHashTable *sources; /* From a table: name to struct bytes. */
     char *folder;        /* From the disk. */
 };
 
@@ -115,23 +115,23 @@ static int gather_disk(struct bundle *bundle, struct bytes place, bool walk, str
 
 static int read_from_table(void *context, const char *name, struct buffer *text, struct error *error) {
     const struct bundle *bundle = context;
-    const msgpack_object *source = g_hash_table_lookup(bundle->sources, name);
+    const struct bytes *source = g_hash_table_lookup(bundle->sources, name);
     if (!source) return error_set(error, STEMMA_NOT_FOUND, "%s is not among the files", name);
-    buffer_add(text, tree_text(source));
+    buffer_add(text, *source);
     return 0;
 }
 
-static int gather_table(struct bundle *bundle, msgpack_object_map files, bool load_all, struct error *error) {
-    bundle->sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (uint32_t i = 0; i < files.size; i++) {
-        msgpack_object_kv *file = &files.ptr[i];
-        struct bytes key = tree_text(&file->key), source;
+static int gather_table(struct bundle *bundle, struct bytes files, bool load_all, struct error *error) {
+    bundle->sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    msgpack_object_kv file;
+    for (struct packed_pairs pairs = packed_pairs(files); packed_next_pair(&pairs, &file);) {
+        struct bytes key = tree_text(&file.key), source = tree_text(&file.val);
         char *name = g_strndup(key.data, key.size);
-        g_hash_table_replace(bundle->sources, name, &file->val);
+        g_hash_table_replace(bundle->sources, name, g_memdup2(&source, sizeof source));
         bool loaded;
         if (strlen(name) != key.size || !is_below(name, &loaded) || !g_str_has_suffix(name, ".lua"))
-            return check_refuse(&file->key, "a file name such as \"lib/money.lua\"", error);
-        if (check_text(&file->val, &source, error)) return error_prefix(error, "the source of %s", name);
+            return check_refuse(&file.key, "a file name such as \"lib/money.lua\"", error);
+        if (check_text(&file.val, &source, error)) return error_prefix(error, "the source of %s", name);
         if (source.size > MOST_FILE_BYTES) return refuse_size(name, error);
         if (loaded && load_all && add_entry(bundle, name, error)) return (int)error->code;
     }
@@ -231,9 +231,9 @@ static void upgrade_automatically(struct node *node, const struct caller *caller
 int deploy_files(struct node *node, const struct arguments *arguments, struct buffer *out,
                  struct error *error) {
     const struct argument *files = &arguments->files, *entry = &arguments->entry;
-    bool from_table = files->object->type == MSGPACK_OBJECT_MAP;
+    bool from_table = files->object.type == PACKED_FOLDED;
     struct bundle bundle = {.entries = g_ptr_array_new_with_free_func(g_free)};
-    int rc = from_table ? gather_table(&bundle, files->object->via.map, !entry->given, error)
+    int rc = from_table ? gather_table(&bundle, packed_unfold(&files->object), !entry->given, error)
                         : gather_disk(&bundle, files->text, !entry->given, error);
     if (entry->given) g_ptr_array_add(bundle.entries, g_strndup(entry->text.data, entry->text.size));
     if (rc == 0)

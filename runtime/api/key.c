@@ -25,8 +25,15 @@ int key_take(struct arguments *arguments, const struct operation *operation, str
     return 0;
 }
 
+static uint64_t hash_head(const msgpack_object *value, struct bytes *rest);
+
+static uint64_t hash_next(struct bytes *rest) {
+    msgpack_object head = packed_head(rest);
+    return hash_head(&head, rest);
+}
+
 /* The order of a map's pairs makes no difference: many clients do not keep to one. */
-static uint64_t hash_value(const msgpack_object *value) {
+static uint64_t hash_head(const msgpack_object *value, struct bytes *rest) {
     uint64_t hash = 0;
     switch (value->type) {
     case MSGPACK_OBJECT_NIL: break;
@@ -34,22 +41,29 @@ static uint64_t hash_value(const msgpack_object *value) {
     case MSGPACK_OBJECT_STR: hash = hash_bytes(tree_text(value)); break;
     case MSGPACK_OBJECT_ARRAY:
         for (uint32_t i = 0; i < value->via.array.size; i++)
-            hash = hash_mix(hash, hash_value(&value->via.array.ptr[i]));
+            hash = hash_mix(hash, hash_next(rest));
         break;
     case MSGPACK_OBJECT_MAP:
-        for (uint32_t i = 0; i < value->via.map.size; i++)
-            hash += hash_mix(hash_value(&value->via.map.ptr[i].key), hash_value(&value->via.map.ptr[i].val));
+        for (uint32_t i = 0; i < value->via.map.size; i++) {
+            uint64_t of_key = hash_next(rest);
+            hash += hash_mix(of_key, hash_next(rest));
+        }
         break;
     default: hash = value->via.u64; /* The bits of any number. */
     }
     return hash_mix(hash, value->type);
 }
 
+static uint64_t hash_value(const msgpack_object *value) {
+    struct bytes table = packed_unfold(value);
+    return table.size ? hash_next(&table) : hash_head(value, &table);
+}
+
 /* A repeat may wait for a longer or shorter time, and still be the same request. */
 static uint64_t hash_argument(const struct argument *argument, enum argument_type type) {
     if (!argument->given || type == ARG_DURATION) return 0;
     if (type == ARG_WAIT || type == ARG_FLAG) return 1;
-    if (type == ARG_VALUE || type == ARG_FILES) return hash_value(argument->object);
+    if (type == ARG_VALUE || type == ARG_FILES) return hash_value(&argument->object);
     return type <= ARG_NAME || type == ARG_TEXT ? hash_bytes(argument->text) : (uint64_t)argument->number;
 }
 
@@ -105,10 +119,10 @@ bool key_run_once(struct node *node, const struct operation *operation, struct a
 
 bool key_perform(struct node *node, const struct operation *operation, struct caller caller,
                  struct bytes arguments, struct buffer *out) {
-    struct tree given = answer_parse(operation->method == HTTP_POST ? arguments : NO_BYTES);
     struct buffer rest = {0};
-    caller.key = answer_text(&given.root, KEY_ARGUMENT);
-    tree_free(&given);
+    /* What is malformed is left as it is, to be refused. */
+    bool takes_key = operation->method == HTTP_POST && !packed_check(arguments, ANSWER_LEVELS, &(struct error){0});
+    caller.key = takes_key ? packed_text(arguments, KEY_ARGUMENT) : NO_BYTES;
     if (caller.key.size) {
         buffer_add(&rest, arguments);
         answer_set(&rest, KEY_ARGUMENT, NULL);

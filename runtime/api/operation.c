@@ -150,14 +150,11 @@ int operation_ask(struct node *node, enum ask_kind kind, struct bytes path, stru
 
 int operation_ask_for(struct node *node, const struct ask *ask, struct buffer *packed, struct tree *answer,
                       struct error *error) {
-    bool ok = operation_await(node, ask, packed);
-    int rc = tree_parse(answer, buffer_bytes(packed), ANSWER_LEVELS, error);
-    if (rc || ok) return rc;
-    enum error_code code = answer_code(&answer->root);
-    rc = error_set(error, code ? code : STEMMA_FAILED, "%.*s",
-                   BYTES_ARGS(answer_text(&answer->root, "message")));
-    tree_free(answer);
-    return rc;
+    if (operation_await(node, ask, packed))
+        return answer ? tree_parse(answer, buffer_bytes(packed), ANSWER_LEVELS, error) : 0;
+    enum error_code code = answer_code_named(packed_text(buffer_bytes(packed), "code"));
+    struct bytes message = packed_text(buffer_bytes(packed), "message");
+    return error_set(error, code ? code : STEMMA_FAILED, "%.*s", BYTES_ARGS(message));
 }
 
 /* A sole caller's wait, which it may walk away from. Under the node's lock; the last to leave frees it. */

@@ -47,7 +47,7 @@ struct argument {
     bool given;
     int64_t number;
     struct bytes text; /* Of an ARG_VALUE, its packed form. */
-    const msgpack_object *object;
+    msgpack_object object; /* A table is folded; see base/packed.h. */
     struct buffer owned;
 };
 
@@ -60,7 +60,6 @@ struct arguments {
     const struct caller *caller;
     bool has_key; /* See key.h. */
     char key[16], fingerprint[8];
-    struct tree tree;
 };
 
 struct caller {
@@ -125,7 +124,8 @@ bool operation_perform(struct node *node, const struct operation *operation, con
 bool operation_run(struct node *node, const struct operation *operation, const struct arguments *arguments,
                    struct buffer *out);
 bool operation_await(struct node *node, const struct ask *ask, struct buffer *out);
-/* For `run` functions: blocks on an ask that needs no step, and parses its answer, which `packed` holds. */
+/* For `run` functions: blocks on an ask that needs no step, whose answer `packed` then holds. It is parsed
+ * unless `answer` is NULL. */
 int operation_ask(struct node *node, enum ask_kind kind, struct bytes path, struct buffer *packed,
                   struct tree *answer, struct error *error);
 int operation_ask_for(struct node *node, const struct ask *ask, struct buffer *packed, struct tree *answer,

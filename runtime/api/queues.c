@@ -51,7 +51,7 @@ int queues_read_receipt(struct bytes text, unsigned max_segments, struct buffer 
 /* Or a narrow token could write to any queue. */
 static int check_dead_letter(const struct arguments *arguments, struct error *error) {
     const struct grant *grant = arguments->caller->grant;
-    return broker_check_dead_letter(arguments->payload.object, grant ? grant->prefix : NO_BYTES, error);
+    return broker_check_dead_letter(arguments->payload.text, grant ? grant->prefix : NO_BYTES, error);
 }
 
 static int check_id(const struct argument *id, const char *name, struct error *error) {

@@ -179,20 +179,18 @@ static void copy_body(void *out, const struct row *row) { buffer_add(out, row->b
 static int add_faults(struct node *node, const struct found *found, struct buffer *out, size_t *count,
                       struct error *error) {
     struct buffer packed = {0};
-    struct tree answer;
     bool is_left = found->status == STATUS_FAULTS;
     int rc = is_left ? node->store->load(node->store, found->path, found->scope, copy_body, &packed, error)
-                     : operation_ask(node, ASK_FAULTS, found->path, &packed, &answer, error);
+                     : operation_ask(node, ASK_FAULTS, found->path, &packed, NULL, error);
     if (rc == 0) {
-        if (is_left) answer = answer_parse(buffer_bytes(&packed));
         double oldest = (double)(engine_now_ms(node->engine) - node->settings.limits.fault_keep_ms) / 1000;
-        msgpack_object_array faults = answer_list(&answer.root);
-        for (uint32_t i = 0; i < faults.size; i++) {
-            if (text_number(tree_get(&faults.ptr[i], "time")) <= oldest) continue;
-            tree_pack(out, &faults.ptr[i]);
+        struct bytes faults = buffer_bytes(&packed);
+        for (packed_head(&faults); faults.size;) {
+            msgpack_object fault = packed_take(&faults), time = packed_get(packed_unfold(&fault), "time");
+            if (text_number(&time) <= oldest) continue;
+            packed_put(out, &fault);
             ++*count;
         }
-        tree_free(&answer);
     }
     buffer_free(&packed);
     return rc == STEMMA_NOT_FOUND ? 0 : rc; /* It may have gone since it was listed. */

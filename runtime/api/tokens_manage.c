@@ -29,7 +29,7 @@ static int check_creation(const struct arguments *arguments, size_t *role, struc
     if (arguments->name.text.size > MOST_LABEL_BYTES)
         return error_set(error, STEMMA_BAD_VALUE, "token: a name may have at most %d bytes",
                          MOST_LABEL_BYTES);
-    return CHECK_CHOICE(arguments->role.object, "role", grant_role_names, role, error);
+    return CHECK_CHOICE(&arguments->role.object, "role", grant_role_names, role, error);
 }
 
 static int create(struct node *node, const struct arguments *arguments, struct buffer *out,
@@ -97,7 +97,7 @@ int tokens_manage(struct node *node, const struct arguments *arguments, struct b
         composite *run;
     } actions[] = {{"create", create}, {"list", list}, {"revoke", revoke_one}};
     size_t index = 0;
-    if (arguments->action.given && CHECK_CHOICE(arguments->action.object, "action", actions, &index, error))
+    if (arguments->action.given && CHECK_CHOICE(&arguments->action.object, "action", actions, &index, error))
         return error_prefix(error, "token");
     return actions[index].run(node, arguments, out, error);
 }

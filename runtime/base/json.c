@@ -7,6 +7,8 @@
 
 #include "base/pack.h"
 
+enum { MOST_BYTES = 1 << 30 }; /* Above any message, and it packs into less than 4 GiB. */
+
 struct reader {
     const char *start, *at, *end;
     unsigned levels, max_levels;
@@ -17,7 +19,7 @@ struct reader {
 
 /* Where a packed key and its value are in the output. */
 struct member {
-    size_t start, key_size, size;
+    uint32_t start, key_size, size;
     bool dropped;
 };
 
@@ -140,14 +142,14 @@ static size_t sift(struct member *members, size_t count, struct buffer *out) {
 }
 
 static int read_member(struct reader *reader) {
-    struct member member = {.start = reader->out->size};
+    struct member member = {.start = (uint32_t)reader->out->size};
     if (peek(reader) != '"') return refuse(reader, "a key in double quotes is expected");
     if (read_string(reader)) return (int)reader->error->code;
-    member.key_size = reader->out->size - member.start;
+    member.key_size = (uint32_t)reader->out->size - member.start;
     if (!take(reader, ':')) return refuse(reader, "':' is expected");
     member.dropped = peek(reader) == 'n';
     if (read_value(reader)) return (int)reader->error->code;
-    member.size = reader->out->size - member.start;
+    member.size = (uint32_t)reader->out->size - member.start;
     buffer_append(&reader->members, &member, sizeof member);
     return 0;
 }
@@ -201,6 +203,7 @@ int json_to_packed(struct bytes text, unsigned max_levels, struct buffer *out, s
     if (text.size >= order_mark.size && memcmp(text.data, order_mark.data, order_mark.size) == 0)
         text = (struct bytes){text.data + order_mark.size, text.size - order_mark.size};
     if (text.size == 0) return error_set(error, STEMMA_BAD_VALUE, "bad JSON: the text is empty");
+    if (text.size > MOST_BYTES) return error_set(error, STEMMA_LIMIT, "the JSON has more than 1 GiB");
     if (memchr(text.data, '\0', text.size))
         return error_set(error, STEMMA_BAD_VALUE, "bad JSON: the text has a NUL byte");
     struct reader reader = {text.data,  text.data,     text.data + text.size, .max_levels = max_levels,

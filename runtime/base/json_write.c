@@ -18,18 +18,21 @@ struct writer {
     struct buffer *out;
     struct error *error;
     bool lenient, indented;
+    struct bytes whole, rest;
+    const uint32_t *sizes; /* See packed_measure. */
     json_t *string; /* Made for the first string that is not plain, and reused. */
     unsigned levels;
     msgpack_object *way; /* The keys that lead to the value in hand. */
 };
 
 struct member {
-    struct bytes name;
-    char *owned_name;
-    const msgpack_object_kv *pair;
+    const char *name;
+    uint32_t name_size;
+    uint32_t offset; /* Of its key. */
 };
 
-static int write_value(struct writer *writer, const msgpack_object *value);
+/* Takes it off the front of the writer's rest. */
+static int write_value(struct writer *writer);
 
 static int refuse(const struct writer *writer, const char *fault) {
     return error_set(writer->error, STEMMA_BAD_VALUE, "%s %s, which JSON cannot hold",
@@ -149,9 +152,9 @@ static void begin_entry(const struct writer *writer, size_t position) {
     write_break(writer, writer->levels + 1);
 }
 
-static int write_entry(struct writer *writer, msgpack_object key, const msgpack_object *value) {
+static int write_entry(struct writer *writer, msgpack_object key) {
     writer->way[writer->levels++] = key;
-    int rc = write_value(writer, value);
+    int rc = write_value(writer);
     writer->levels--;
     return rc;
 }
@@ -160,7 +163,7 @@ static int write_array(struct writer *writer, msgpack_object_array array) {
     buffer_add(writer->out, BYTES("["));
     for (uint32_t i = 0; i < array.size; i++) {
         begin_entry(writer, i);
-        int rc = write_entry(writer, tree_of_integer((int64_t)i + 1), &array.ptr[i]);
+        int rc = write_entry(writer, tree_of_integer((int64_t)i + 1));
         if (rc) return rc;
     }
     if (array.size) write_break(writer, writer->levels);
@@ -168,78 +171,115 @@ static int write_array(struct writer *writer, msgpack_object_array array) {
     return 0;
 }
 
-/* Brackets tell 1 from "1". */
-static void name_member(struct member *member, bool bracketed) {
-    const msgpack_object *key = &member->pair->key;
-    member->name = tree_text(key);
-    if (key->type == MSGPACK_OBJECT_STR) return;
-    struct buffer name = {0};
-    if (bracketed) buffer_add(&name, BYTES("["));
-    if (tree_is_integer(key)) {
-        write_integer(&name, key->via.i64);
-    } else if (key->type == MSGPACK_OBJECT_BOOLEAN) {
-        buffer_add(&name, bytes_of(key->via.boolean ? "true" : "false"));
-    } else if (isfinite(key->via.f64)) {
-        write_finite(&name, key->via.f64);
-    } else {
-        buffer_add(&name, bytes_of(name_infinite(key->via.f64)));
-    }
-    if (bracketed) buffer_add(&name, BYTES("]"));
-    free(member->owned_name);
-    member->owned_name = name.data;
-    member->name = buffer_bytes(&name);
+static struct bytes name_of(const struct member *member) {
+    return (struct bytes){member->name, member->name_size};
 }
 
-static int members_by_name(const void *a, const void *b) {
-    return bytes_compare(((const struct member *)a)->name, ((const struct member *)b)->name);
+/* Goes to the member's value. */
+static msgpack_object take_key(struct writer *writer, const struct member *member) {
+    writer->rest = (struct bytes){writer->whole.data + member->offset, writer->whole.size - member->offset};
+    return packed_head(&writer->rest);
+}
+
+/* For a key that is no string. Brackets tell 1 from "1". */
+static void add_name(struct buffer *names, const msgpack_object *key, bool bracketed) {
+    if (bracketed) buffer_add(names, BYTES("["));
+    if (tree_is_integer(key)) {
+        write_integer(names, key->via.i64);
+    } else if (key->type == MSGPACK_OBJECT_BOOLEAN) {
+        buffer_add(names, bytes_of(key->via.boolean ? "true" : "false"));
+    } else if (isfinite(key->via.f64)) {
+        write_finite(names, key->via.f64);
+    } else {
+        buffer_add(names, bytes_of(name_infinite(key->via.f64)));
+    }
+    if (bracketed) buffer_add(names, BYTES("]"));
+}
+
+static int members_by_name(const void *a, const void *b) { return bytes_compare(name_of(a), name_of(b)); }
+
+/* Lists the pairs that the rest begins with, and passes them. */
+static void list_members(struct writer *writer, struct member *members, size_t count, struct buffer *names,
+                         bool bracketed) {
+    struct bytes rest = writer->rest;
+    names->size = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t offset = (size_t)(rest.data - writer->whole.data), named = names->size;
+        msgpack_object key = packed_head(&rest);
+        if (key.type == MSGPACK_OBJECT_STR) {
+            members[i] = (struct member){key.via.str.ptr, key.via.str.size, (uint32_t)offset};
+        } else {
+            add_name(names, &key, bracketed);
+            members[i] = (struct member){NULL, (uint32_t)(names->size - named), (uint32_t)offset};
+        }
+        struct bytes value = rest;
+        msgpack_object head = packed_head(&rest);
+        if (packed_count(&head) == 0) continue;
+        size_t size = writer->sizes[value.data - writer->whole.data];
+        rest = (struct bytes){value.data + size, value.size - size};
+    }
+    writer->rest = rest;
+    for (size_t i = 0, named = 0; named < names->size; i++) { /* Now that they move no more. */
+        if (members[i].name) continue;
+        members[i].name = names->data + named;
+        named += members[i].name_size;
+    }
 }
 
 /* Returns the first of two members with one name, or NULL. */
-static const struct member *sort_members(struct member *members, size_t count, bool bracketed) {
-    for (size_t i = 0; i < count; i++) name_member(&members[i], bracketed);
+static const struct member *sort_members(struct member *members, size_t count) {
     qsort(members, count, sizeof *members, members_by_name);
     for (size_t i = 1; i < count; i++)
-        if (bytes_equal(members[i - 1].name, members[i].name)) return &members[i - 1];
+        if (bytes_equal(name_of(&members[i - 1]), name_of(&members[i]))) return &members[i - 1];
     return NULL;
 }
 
-static int write_members(struct writer *writer, struct member *members, size_t count) {
-    const struct member *clash = sort_members(members, count, false);
+static int write_members(struct writer *writer, struct member *members, size_t count, struct buffer *names) {
+    struct bytes pairs = writer->rest;
+    list_members(writer, members, count, names, false);
+    struct bytes after = writer->rest;
+    const struct member *clash = sort_members(members, count);
     if (clash && !writer->lenient) {
         char fault[sizeof(struct quote) + 32];
-        snprintf(fault, sizeof fault, "has two keys that read %s", quote_text(clash->name).text);
+        snprintf(fault, sizeof fault, "has two keys that read %s", quote_text(name_of(clash)).text);
         return refuse(writer, fault);
     }
-    if (clash) sort_members(members, count, true);
+    if (clash) {
+        writer->rest = pairs;
+        list_members(writer, members, count, names, true);
+        sort_members(members, count);
+    }
     buffer_add(writer->out, BYTES("{"));
     for (size_t i = 0; i < count; i++) {
-        const msgpack_object_kv *pair = members[i].pair;
-        if (!writer->lenient && pair->key.type == MSGPACK_OBJECT_BOOLEAN)
+        msgpack_object key = take_key(writer, &members[i]);
+        if (!writer->lenient && key.type == MSGPACK_OBJECT_BOOLEAN)
             return refuse(writer, "has a key that is a boolean");
-        if (!writer->lenient && pair->key.type == MSGPACK_OBJECT_FLOAT64)
+        if (!writer->lenient && key.type == MSGPACK_OBJECT_FLOAT64)
             return refuse(writer, "has a key that is a float");
         begin_entry(writer, i);
-        int rc = write_string(writer, members[i].name, "has a key that is not UTF-8");
+        int rc = write_string(writer, name_of(&members[i]), "has a key that is not UTF-8");
         if (rc) return rc;
         buffer_add(writer->out, writer->indented ? BYTES(": ") : BYTES(":"));
-        rc = write_entry(writer, pair->key, &pair->val);
+        rc = write_entry(writer, key);
         if (rc) return rc;
     }
     if (count) write_break(writer, writer->levels);
     buffer_add(writer->out, BYTES("}"));
+    writer->rest = after;
     return 0;
 }
 
 static int write_object(struct writer *writer, msgpack_object_map map) {
     struct member *members = memory_alloc(map.size * sizeof *members);
-    for (uint32_t i = 0; i < map.size; i++) members[i] = (struct member){.pair = &map.ptr[i]};
-    int rc = write_members(writer, members, map.size);
-    for (uint32_t i = 0; i < map.size; i++) free(members[i].owned_name);
+    struct buffer names = {0};
+    int rc = write_members(writer, members, map.size, &names);
+    buffer_free(&names);
     free(members);
     return rc;
 }
 
-static int write_value(struct writer *writer, const msgpack_object *value) {
+static int write_value(struct writer *writer) {
+    const msgpack_object head = packed_head(&writer->rest), *value = &head;
     switch (value->type) {
     case MSGPACK_OBJECT_MAP: return write_object(writer, value->via.map);
     case MSGPACK_OBJECT_ARRAY: return write_array(writer, value->via.array);
@@ -254,19 +294,20 @@ static int write_value(struct writer *writer, const msgpack_object *value) {
 }
 
 int json_from_packed(struct bytes packed, unsigned style, struct buffer *out, struct error *error) {
-    struct tree tree;
-    int rc = tree_parse(&tree, packed, MAX_LEVELS, error);
-    if (rc) return rc;
+    /* Only the pages that are written to take memory. */
+    uint32_t *sizes = memory_alloc(packed.size * sizeof *sizes);
     msgpack_object way[MAX_LEVELS];
     struct writer writer = {.out = out,
                             .error = error,
                             .lenient = style & JSON_LENIENT,
                             .indented = style & JSON_INDENTED,
-                            .way = way};
+                            .whole = packed, .rest = packed, .sizes = sizes,
+ .way = way};
     size_t start = out->size;
-    rc = write_value(&writer, &tree.root);
+    int rc = packed_measure(packed, MAX_LEVELS, sizes, error);
+    if (rc == 0) rc = write_value(&writer);
     if (rc) out->size = start;
     json_decref(writer.string);
-    tree_free(&tree);
+    free(sizes);
     return rc;
 }

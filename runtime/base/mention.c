@@ -19,27 +19,24 @@ static enum mention_part part_under(struct bytes key, enum mention_part whole) {
     return is_among(key, of_paths) ? MENTION_PATHS : MENTION_ANSWER;
 }
 
-void mention_pack(struct buffer *out, const msgpack_object *value, enum mention_part part,
-                  mention_writer write, const void *context) {
-    struct bytes text = tree_text(value);
+void mention_pack(struct buffer *out, struct bytes *rest, enum mention_part part, mention_writer write,
+                  const void *context) {
+    msgpack_object value = part == MENTION_NONE ? packed_take(rest) : packed_head(rest);
+    struct bytes text = tree_text(&value);
     if (part == MENTION_PATHS && text.size && text.data[0] == '/') {
         struct buffer path = {0};
         write(context, text, &path);
         pack_string(out, buffer_bytes(&path));
         buffer_free(&path);
-    } else if (part != MENTION_NONE && value->type == MSGPACK_OBJECT_ARRAY) {
-        pack_array(out, value->via.array.size);
-        for (uint32_t i = 0; i < value->via.array.size; i++)
-            mention_pack(out, &value->via.array.ptr[i], part, write, context);
-    } else if (part != MENTION_NONE && value->type == MSGPACK_OBJECT_MAP) {
-        pack_map(out, value->via.map.size);
-        for (uint32_t i = 0; i < value->via.map.size; i++) {
-            const msgpack_object_kv *pair = &value->via.map.ptr[i];
-            tree_pack(out, &pair->key);
-            mention_pack(out, &pair->val, part_under(tree_text(&pair->key), part), write, context);
-        }
-    } else {
-        tree_pack(out, value);
+        return;
+    }
+    packed_put(out, &value);
+    for (uint32_t i = 0; value.type == MSGPACK_OBJECT_ARRAY && i < value.via.array.size; i++)
+        mention_pack(out, rest, part, write, context);
+    for (uint32_t i = 0; value.type == MSGPACK_OBJECT_MAP && i < value.via.map.size; i++) {
+        msgpack_object key = packed_head(rest);
+        packed_put(out, &key);
+        mention_pack(out, rest, part_under(tree_text(&key), part), write, context);
     }
 }
 
@@ -50,12 +47,6 @@ static void hide(const void *context, struct bytes path, struct buffer *out) {
 }
 
 void mention_censor(struct bytes prefix, struct bytes answer, struct buffer *out) {
-    struct tree tree;
-    struct error unread;
-    if (tree_parse(&tree, answer, LIMITS_MAX_LEVELS + 16, &unread)) {
-        pack_nil(out);
-        return;
-    }
-    mention_pack(out, &tree.root, MENTION_ANSWER, hide, &prefix);
-    tree_free(&tree);
+    if (packed_check(answer, LIMITS_MAX_LEVELS + 16, &(struct error){0})) answer = NO_BYTES;
+    mention_pack(out, &answer, MENTION_ANSWER, hide, &prefix);
 }

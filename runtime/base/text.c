@@ -5,9 +5,10 @@
 #include <math.h>
 #include <time.h>
 
+#include "base/limits.h"
 #include "base/quote.h"
 
-enum { PAGE_COLUMNS = 100, FIELD_COLUMNS = 200, MOST_COLUMNS = 8, WIDEST_CELL = 80 };
+enum { PAGE_COLUMNS = 100, FIELD_COLUMNS = 200, MOST_COLUMNS = 8, WIDEST_CELL = 80, UNFOLDED_BYTES = 64 << 10 };
 
 static bool is_harmless(gunichar character) {
     if (character == 0x200c || character == 0x200d) return true; /* Scripts and emoji need the joiners. */
@@ -105,6 +106,17 @@ static void add_table_line(struct buffer *out, const msgpack_object *table, size
     free(pairs);
 }
 
+/* Its keys can be put in order only if it is read whole. */
+static void add_folded_line(struct buffer *out, struct bytes table, size_t end) {
+    struct tree tree;
+    if (table.size > UNFOLDED_BYTES || tree_parse(&tree, table, LIMITS_MAX_LEVELS, &(struct error){0})) {
+        buffer_add(out, BYTES("{ … }"));
+        return;
+    }
+    add_table_line(out, &tree.root, end);
+    tree_free(&tree);
+}
+
 /* Gives up soon after `out` has grown past `end`. */
 static void add_line(struct buffer *out, const msgpack_object *value, size_t end) {
     if (!value || value->type == MSGPACK_OBJECT_NIL) {
@@ -121,6 +133,8 @@ static void add_line(struct buffer *out, const msgpack_object *value, size_t end
         for (size_t at = 0; at < text.size && out->size <= end;)
             at += add_character(out, text.data + at, text.size - at, true);
         buffer_add(out, BYTES("\""));
+    } else if (value->type == PACKED_FOLDED) {
+        add_folded_line(out, packed_unfold(value), end);
     } else {
         add_table_line(out, value, end);
     }

@@ -1,115 +1,34 @@
 #include "base/tree.h"
 
-#include <math.h>
-
-struct builder {
-    msgpack_zone *zone;
-    unsigned levels, max_levels;
-};
-
-/* A container that is being filled knows how many entries it still waits for. */
-struct node {
-    msgpack_object object;
-    uint32_t missing;
-};
-
-#define UNPACK_BUILDER struct builder
-#define UNPACK_OBJECT struct node
-#include "base/unpack.h"
-
 enum { ZONE_CHUNK_BYTES = 1024 };
 
-static inline int build_leaf(struct builder *builder, msgpack_object leaf, struct node *made) {
-    (void)builder;
-    *made = (struct node){.object = leaf};
-    return UNPACK_OK;
-}
-
-static inline int build_nil(struct builder *builder, struct node *made) {
-    return build_leaf(builder, (msgpack_object){.type = MSGPACK_OBJECT_NIL}, made);
-}
-
-static inline int build_flag(struct builder *builder, bool flag, struct node *made) {
-    return build_leaf(builder, (msgpack_object){.type = MSGPACK_OBJECT_BOOLEAN, .via.boolean = flag}, made);
-}
-
-static inline int build_integer(struct builder *builder, int64_t integer, struct node *made) {
-    return build_leaf(builder, tree_of_integer(integer), made);
-}
-
-static inline int build_float(struct builder *builder, double number, struct node *made) {
-    return build_leaf(builder, (msgpack_object){.type = MSGPACK_OBJECT_FLOAT64, .via.f64 = number}, made);
-}
-
-static inline int build_string(struct builder *builder, struct bytes string, struct node *made) {
-    return build_leaf(builder, tree_of_text(string), made);
-}
-
-static inline int build_extension(struct builder *builder, struct bytes extension, struct node *made) {
-    (void)builder, (void)extension, (void)made;
-    return UNPACK_EXTENSION;
-}
-
-static void *open_container(struct builder *builder, size_t size) {
+static void *make_room(struct tree *tree, size_t size) {
     if (size == 0) return NULL;
-    builder->levels++;
-    if (!builder->zone) builder->zone = memory_checked(msgpack_zone_new(ZONE_CHUNK_BYTES));
-    return memory_checked(msgpack_zone_malloc(builder->zone, size));
+    if (!tree->zone) tree->zone = memory_checked(msgpack_zone_new(ZONE_CHUNK_BYTES));
+    return memory_checked(msgpack_zone_malloc(tree->zone, size));
 }
 
-static inline int count_entry(struct builder *builder, struct node *container) {
-    if (--container->missing == 0) builder->levels--;
-    return UNPACK_OK;
-}
-
-static inline int build_array(struct builder *builder, uint32_t count, struct node *made) {
-    if (builder->levels >= builder->max_levels) return UNPACK_TOO_DEEP;
-    *made = (struct node){.object.type = MSGPACK_OBJECT_ARRAY, .missing = count};
-    made->object.via.array =
-        (msgpack_object_array){0, open_container(builder, count * sizeof(msgpack_object))};
-    return UNPACK_OK;
-}
-
-static inline int build_item(struct builder *builder, struct node *array, struct node item) {
-    msgpack_object_array *items = &array->object.via.array;
-    items->ptr[items->size++] = item.object;
-    return count_entry(builder, array);
-}
-
-static inline int build_map(struct builder *builder, uint32_t count, struct node *made) {
-    if (builder->levels >= builder->max_levels) return UNPACK_TOO_DEEP;
-    *made = (struct node){.object.type = MSGPACK_OBJECT_MAP, .missing = count};
-    made->object.via.map =
-        (msgpack_object_map){0, open_container(builder, count * sizeof(msgpack_object_kv))};
-    return UNPACK_OK;
-}
-
-static inline int build_pair(struct builder *builder, struct node *map, struct node key, struct node item) {
-    msgpack_object_type type = key.object.type;
-    if (type == MSGPACK_OBJECT_NIL || type == MSGPACK_OBJECT_ARRAY || type == MSGPACK_OBJECT_MAP ||
-        (type == MSGPACK_OBJECT_FLOAT64 && isnan(key.object.via.f64)))
-        return UNPACK_BAD_KEY;
-    msgpack_object_map *pairs = &map->object.via.map;
-    pairs->ptr[pairs->size++] = (msgpack_object_kv){key.object, item.object};
-    return count_entry(builder, map);
+static void build(struct tree *tree, struct bytes *rest, msgpack_object *made) {
+    *made = packed_head(rest);
+    if (made->type == MSGPACK_OBJECT_ARRAY) {
+        msgpack_object_array *items = &made->via.array;
+        items->ptr = make_room(tree, items->size * sizeof *items->ptr);
+        for (uint32_t i = 0; i < items->size; i++) build(tree, rest, &items->ptr[i]);
+    } else if (made->type == MSGPACK_OBJECT_MAP) {
+        msgpack_object_map *pairs = &made->via.map;
+        pairs->ptr = make_room(tree, pairs->size * sizeof *pairs->ptr);
+        for (uint32_t i = 0; i < pairs->size; i++) {
+            pairs->ptr[i].key = packed_head(rest);
+            build(tree, rest, &pairs->ptr[i].val);
+        }
+    }
 }
 
 int tree_parse(struct tree *tree, struct bytes packed, unsigned max_levels, struct error *error) {
     *tree = (struct tree){.root.type = MSGPACK_OBJECT_NIL};
-    if (packed.size == 0) return 0;
-    struct builder builder = {.max_levels = max_levels};
-    struct node root;
-    enum unpack_status status = unpack_next(&builder, &packed, &root);
-    tree->zone = builder.zone;
-    if (status == UNPACK_OK && packed.size == 0) {
-        tree->root = root.object;
-        return 0;
-    }
-    tree_free(tree);
-    if (status == UNPACK_TOO_DEEP)
-        return error_set(error, STEMMA_LIMIT, "the value is nested more than %u levels deep", max_levels);
-    return error_set(error, STEMMA_BAD_VALUE, "the MessagePack %s",
-                     status == UNPACK_OK ? "has bytes after its value" : unpack_explain(status));
+    int rc = packed_check(packed, max_levels, error);
+    if (rc == 0) build(tree, &packed, &tree->root);
+    return rc;
 }
 
 void tree_free(struct tree *tree) {
@@ -142,13 +61,12 @@ bool tree_flag(const msgpack_object *object) {
     return object && object->type == MSGPACK_OBJECT_BOOLEAN && object->via.boolean;
 }
 
-static int append(void *out, const char *data, size_t size) {
-    buffer_append(out, data, size);
-    return 0;
-}
-
 void tree_pack(struct buffer *out, const msgpack_object *object) {
-    msgpack_packer packer;
-    msgpack_packer_init(&packer, out, append);
-    msgpack_pack_object(&packer, object ? *object : (msgpack_object){.type = MSGPACK_OBJECT_NIL});
+    packed_put(out, object ? object : &(msgpack_object){.type = MSGPACK_OBJECT_NIL});
+    for (uint32_t i = 0; object && object->type == MSGPACK_OBJECT_ARRAY && i < object->via.array.size; i++)
+        tree_pack(out, &object->via.array.ptr[i]);
+    for (uint32_t i = 0; object && object->type == MSGPACK_OBJECT_MAP && i < object->via.map.size; i++) {
+        tree_pack(out, &object->via.map.ptr[i].key);
+        tree_pack(out, &object->via.map.ptr[i].val);
+    }
 }

@@ -1,20 +1,16 @@
-/* A MessagePack value as a tree of msgpack_object, for C code that reads values. Unlike the stock
- * unpacker it goes as deep as our values do, and allocates by the input's size, not by what it declares. */
+/* A MessagePack value as a tree of msgpack_object, for C code that reads the runtime's own values. It can
+ * take 24 times the input's size: see packed.h for those of users. */
 #ifndef STEMMA_BASE_TREE_H
 #define STEMMA_BASE_TREE_H
 
-#include <msgpack.h>
-
-#include "base/error.h"
+#include "base/packed.h"
 
 struct tree {
     msgpack_object root; /* Strings point into the input; `bin` is read as MSGPACK_OBJECT_STR. */
     msgpack_zone *zone;
 };
 
-/* Empty input is nil. Refuses what is no Stemma value: `ext`, integers above INT64_MAX, keys that are
- * nil, NaN or tables, trailing bytes (`bad_value`), and more than `max_levels` (`limit`), which may be up
- * to LIMITS_MAX_LEVELS + 16. After an error there is nothing to free. */
+/* Refuses what packed_check does. After an error there is nothing to free. */
 int tree_parse(struct tree *tree, struct bytes packed, unsigned max_levels, struct error *error);
 void tree_free(struct tree *tree);
 

@@ -5,31 +5,11 @@
 
 #include "base/buffer.h"
 #include "base/limits.h"
+#include "base/packed.h"
 
 #define MSGPACK_EMBED_STACK_SIZE (LIMITS_MAX_LEVELS + 16)
 #include <msgpack.h>
 #include <msgpack/unpack_define.h>
-
-enum unpack_status {
-    UNPACK_OK = 0,
-    UNPACK_MALFORMED = MSGPACK_UNPACK_PARSE_ERROR,
-    UNPACK_TOO_DEEP = MSGPACK_UNPACK_NOMEM_ERROR,
-    UNPACK_CUT_SHORT = -3,
-    UNPACK_BIG_INTEGER = -4,
-    UNPACK_BAD_KEY = -5,
-    UNPACK_EXTENSION = -6,
-};
-
-static inline const char *unpack_explain(enum unpack_status status) {
-    switch (status) {
-    case UNPACK_TOO_DEEP: return "is nested too deeply";
-    case UNPACK_CUT_SHORT: return "is cut short";
-    case UNPACK_BIG_INTEGER: return "has an integer that does not fit in 64 signed bits";
-    case UNPACK_BAD_KEY: return "has a key that is nil, NaN, an array or a map";
-    case UNPACK_EXTENSION: return "has an extension type";
-    default: return "is malformed";
-    }
-}
 
 /* Each returns an unpack_status. An extension's bytes start with its type, and may be none. */
 static inline int build_nil(UNPACK_BUILDER *builder, UNPACK_OBJECT *made);

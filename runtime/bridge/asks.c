@@ -157,12 +157,7 @@ int64_t asks_expire(struct bridge *bridge) {
 }
 
 static bool says_not_found(struct bytes error) {
-    struct tree tree;
-    struct error unread;
-    if (tree_parse(&tree, error, LIMITS_MAX_LEVELS, &unread)) return false;
-    bool says = bytes_equal(tree_text(tree_get(&tree.root, "code")), bytes_of(error_name(STEMMA_NOT_FOUND)));
-    tree_free(&tree);
-    return says;
+    return bytes_equal(packed_text(error, "code"), bytes_of(error_name(STEMMA_NOT_FOUND)));
 }
 
 void asks_on_reply(struct bridge *bridge, const struct frame *frame) {

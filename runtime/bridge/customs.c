@@ -57,12 +57,8 @@ static int check_name(struct bytes name, struct error *error) {
 
 /* Or a narrow token could write to any queue. */
 static int check_dead_letter(struct bytes properties, struct bytes prefix, struct error *error) {
-    struct tree tree;
-    int rc = tree_parse(&tree, properties, LIMITS_MAX_LEVELS, error);
-    if (rc) return rc;
-    rc = broker_check_dead_letter(&tree.root, prefix, error);
-    tree_free(&tree);
-    return rc;
+    int rc = packed_check(properties, LIMITS_MAX_LEVELS, error);
+    return rc ? rc : broker_check_dead_letter(properties, prefix, error);
 }
 
 static int check_rights(const struct frame *frame, struct bytes path, struct bridge_rights rights,

@@ -67,15 +67,12 @@ int customs_value(struct bridge *bridge, struct bytes packed, enum shape shape, 
     if (shape == SHAPE_DELIVERIES) return take_deliveries(bridge, packed, out, error);
     if (shape == SHAPE_VALUE && packed.size == 0) return 0;
     if (shape == SHAPE_VALUE && packed.size > limits->message_bytes) return refuse_size(bridge, error);
-    struct tree tree;
-    int rc =
-        tree_parse(&tree, packed, limits->message_levels + (shape == SHAPE_VALUE ? 0 : OWN_LEVELS), error);
+    int rc = packed_check(packed, limits->message_levels + (shape == SHAPE_VALUE ? 0 : OWN_LEVELS), error);
     if (rc) return rc;
     const char *field = shapes[shape].field;
-    if (field && !tree_get(&tree.root, field)) rc = error_set(error, STEMMA_BAD_VALUE, "it has no %s", field);
-    if (!rc) mention_pack(out, &tree.root, shapes[shape].part, translate, bridge);
-    tree_free(&tree);
-    return rc;
+    if (field && !packed_has(packed, field)) return error_set(error, STEMMA_BAD_VALUE, "it has no %s", field);
+    mention_pack(out, &packed, shapes[shape].part, translate, bridge);
+    return 0;
 }
 
 int customs_label(struct bridge *bridge, const struct envelope *delivery, struct buffer *out,

@@ -15,30 +15,29 @@ bool broker_owns_name(struct bytes process) {
 static int check_header(const msgpack_object_kv *pair, struct error *error) {
     if (pair->key.type != MSGPACK_OBJECT_STR)
         return error_set(error, STEMMA_BAD_VALUE, "the name of a header must be text");
-    if (pair->val.type != MSGPACK_OBJECT_ARRAY && pair->val.type != MSGPACK_OBJECT_MAP) return 0;
+    if (pair->val.type != PACKED_FOLDED) return 0;
     return error_set(error, STEMMA_BAD_VALUE, "the header %s must be text, a number or a boolean",
                      quote_text(tree_text(&pair->key)).text);
 }
 
 int broker_check_headers(struct bytes *headers, struct error *error) {
-    struct tree tree;
-    int rc = tree_parse(&tree, *headers, LIMITS_MAX_LEVELS, error);
+    int rc = packed_check(*headers, LIMITS_MAX_LEVELS, error);
     if (rc) return rc;
-    const msgpack_object *root = &tree.root;
-    bool is_map = root->type == MSGPACK_OBJECT_MAP;
-    if (is_map ? !root->via.map.size : root->type == MSGPACK_OBJECT_ARRAY && !root->via.array.size) {
+    msgpack_object head = packed_peek(*headers);
+    bool is_map = head.type == MSGPACK_OBJECT_MAP;
+    if ((is_map || head.type == MSGPACK_OBJECT_ARRAY) && packed_count(&head) == 0) {
         *headers = NO_BYTES;
     } else if (!is_map) {
         rc = error_set(error, STEMMA_BAD_VALUE, "headers must be a table of values by name");
     }
-    for (uint32_t i = 0; is_map && !rc && i < root->via.map.size; i++)
-        rc = check_header(&root->via.map.ptr[i], error);
-    tree_free(&tree);
+    msgpack_object_kv pair;
+    for (struct packed_pairs pairs = packed_pairs(*headers); !rc && packed_next_pair(&pairs, &pair);)
+        rc = check_header(&pair, error);
     return rc;
 }
 
-int broker_check_dead_letter(const msgpack_object *properties, struct bytes prefix, struct error *error) {
-    struct bytes target = tree_text(tree_get(properties, "dead_letter"));
+int broker_check_dead_letter(struct bytes properties, struct bytes prefix, struct error *error) {
+    struct bytes target = packed_text(properties, "dead_letter");
     if (!target.size || !prefix.size || path_within(target, prefix) ||
         bytes_equal(target, BYTES(BROKER_DEAD_LETTERS)))
         return 0;

@@ -22,7 +22,7 @@ static inline bool broker_is_topic(struct bytes path) {
  * bytes. */
 int broker_check_headers(struct bytes *headers, struct error *error);
 /* `refused` if a queue's or topic's properties send its dead letters outside the prefix. */
-int broker_check_dead_letter(const msgpack_object *properties, struct bytes prefix, struct error *error);
+int broker_check_dead_letter(struct bytes properties, struct bytes prefix, struct error *error);
 
 /* Puts a one-way message into the dead letters, as one for a queue that has gone. On a worker. */
 bool broker_rescue(struct core *core, const struct message *message, enum error_code code);

@@ -111,16 +111,17 @@ static int read_pair(struct properties *properties, struct bytes path, const msg
 
 int properties_change(struct properties *properties, struct bytes path, struct bytes packed,
                       struct error *error) {
-    struct tree tree;
-    int rc = tree_parse(&tree, packed, LIMITS_MAX_LEVELS, error);
+    int rc = packed_check(packed, LIMITS_MAX_LEVELS, error);
     if (rc) return rc;
-    const msgpack_object *map = &tree.root;
-    bool is_empty =
-        map->type == MSGPACK_OBJECT_NIL || (map->type == MSGPACK_OBJECT_ARRAY && !map->via.array.size);
-    if (!is_empty && map->type != MSGPACK_OBJECT_MAP) rc = check_refuse(map, "a table of properties", error);
-    for (uint32_t i = 0; !is_empty && !rc && i < map->via.map.size; i++)
-        rc = read_pair(properties, path, &map->via.map.ptr[i], error);
-    tree_free(&tree);
+    msgpack_object head = packed_peek(packed);
+    bool is_empty = head.type == MSGPACK_OBJECT_NIL || (head.type == MSGPACK_OBJECT_ARRAY && !head.via.array.size);
+    if (!is_empty && head.type != MSGPACK_OBJECT_MAP) {
+        msgpack_object all = packed_take(&packed);
+        return check_refuse(&all, "a table of properties", error);
+    }
+    msgpack_object_kv pair;
+    for (struct packed_pairs pairs = packed_pairs(packed); !rc && packed_next_pair(&pairs, &pair);)
+        rc = read_pair(properties, path, &pair, error);
     return rc;
 }
 

@@ -1,15 +1,11 @@
 #include "base/pack.h"
-#include "base/tree.h"
+#include "base/packed.h"
 #include "core/parts/lifetime.h"
 #include "core/parts/mail.h"
 #include "core/parts/running.h"
 
 void trouble_explain(struct bytes error, struct buffer *out) {
-    struct tree tree;
-    struct error unread;
-    if (tree_parse(&tree, error, LIMITS_MAX_LEVELS, &unread)) return;
-    buffer_add(out, tree_text(tree_get(&tree.root, "message")));
-    tree_free(&tree);
+    buffer_add(out, packed_text(error, "message"));
 }
 
 void trouble_report(struct core *core, struct instance *instance, enum notice_kind kind, struct bytes error) {

@@ -29,13 +29,13 @@ static const unsigned short statuses[] = {
     [STEMMA_UNAVAILABLE] = MHD_HTTP_SERVICE_UNAVAILABLE,
 };
 
-static unsigned status_of(const msgpack_object *error) {
-    enum error_code code = answer_code(error);
+static unsigned status_of(struct bytes error) {
+    enum error_code code = answer_code_named(packed_text(error, "code"));
     if (!code) return STATUS_UNPROCESSABLE; /* The user's own failure. */
     /* These would blame the request, or its token, for what went wrong inside an instance. */
-    if (tree_get(error, "source") && (code == STEMMA_BAD_VALUE || code == STEMMA_LIMIT))
+    if ((code == STEMMA_BAD_VALUE || code == STEMMA_LIMIT) && packed_has(error, "source"))
         return MHD_HTTP_INTERNAL_SERVER_ERROR;
-    return answer_is(error, "message", ERROR_KEY_REUSED) ? MHD_HTTP_CONFLICT : statuses[code];
+    return bytes_equal(packed_text(error, "message"), BYTES(ERROR_KEY_REUSED)) ? MHD_HTTP_CONFLICT : statuses[code];
 }
 
 /* GLib takes a NUL for the end of the text. */
@@ -47,28 +47,16 @@ static bool is_utf8(struct bytes text) {
 }
 
 /* Readers in other languages raise on a `str` that is not UTF-8. */
-static void mark_binary(msgpack_object *value) {
-    if (value->type == MSGPACK_OBJECT_STR && !is_utf8(tree_text(value))) value->type = MSGPACK_OBJECT_BIN;
-    msgpack_object_array items = answer_list(value);
-    for (uint32_t i = 0; i < items.size; i++) mark_binary(&items.ptr[i]);
-    for (uint32_t i = 0; value->type == MSGPACK_OBJECT_MAP && i < value->via.map.size; i++) {
-        mark_binary(&value->via.map.ptr[i].key);
-        mark_binary(&value->via.map.ptr[i].val);
-    }
-}
-
-static int append_packed(void *out, const char *data, size_t size) {
-    buffer_append(out, data, size);
-    return 0;
-}
-
 static int write_msgpack(struct bytes packed, struct buffer *out, struct error *error) {
-    struct tree tree;
-    int rc = tree_parse(&tree, packed, ANSWER_LEVELS, error);
+    int rc = packed_check(packed, ANSWER_LEVELS, error);
     if (rc) return rc;
-    mark_binary(&tree.root);
-    msgpack_pack_object(&(msgpack_packer){out, append_packed}, tree.root);
-    tree_free(&tree);
+    do {
+        msgpack_object head = packed_head(&packed);
+        if (head.type == MSGPACK_OBJECT_STR && !is_utf8(tree_text(&head)))
+            pack_blob(out, tree_text(&head));
+        else
+            packed_put(out, &head);
+    } while (packed.size);
     return 0;
 }
 
@@ -96,14 +84,9 @@ void reply_packed_error(struct reply *reply, enum reply_format format, struct by
     pack_map(&wrapped, 1);
     pack_text(&wrapped, "error");
     pack_packed(&wrapped, packed);
-    struct tree tree;
     struct error unread;
-    reply->status = MHD_HTTP_INTERNAL_SERVER_ERROR;
-    if (tree_parse(&tree, packed, ANSWER_LEVELS, &unread) == 0) {
-        reply->status = status_of(&tree.root);
-        tree_free(&tree);
-    }
-    write_body(reply, format, buffer_bytes(&wrapped), true, &unread);
+    bool is_sound = write_body(reply, format, buffer_bytes(&wrapped), true, &unread) == 0;
+    reply->status = is_sound ? status_of(packed) : MHD_HTTP_INTERNAL_SERVER_ERROR;
     if (reply->status == MHD_HTTP_TOO_MANY_REQUESTS || reply->status == MHD_HTTP_SERVICE_UNAVAILABLE)
         reply->headers = try_later;
     buffer_free(&wrapped);

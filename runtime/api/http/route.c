@@ -76,35 +76,29 @@ static int add_body(struct buffer *out, struct bytes body, bool is_msgpack, unsi
                     struct error *error) {
     if (!is_msgpack) return json_to_packed(body, levels, out, error);
     /* By itself, or what it lacks would be taken from the arguments that follow it. */
-    struct tree tree;
-    int rc = tree_parse(&tree, body, levels, error);
-    if (rc) return rc;
-    tree_free(&tree);
-    buffer_add(out, body);
-    return 0;
+    int rc = packed_check(body, levels, error);
+    if (rc == 0) buffer_add(out, body);
+    return rc;
 }
 
 /* A file's name ends in ".lua", so a map with the key "files" can only be one of arguments. */
 static int add_pairs(struct route *route, struct bytes packed, const struct parameter *files,
                      struct error *error) {
-    struct tree tree;
-    int rc = tree_parse(&tree, packed, ANSWER_LEVELS, error);
-    if (rc) return rc;
-    const msgpack_object *body = &tree.root;
-    if (files && !tree_get(body, files->name)) {
+    msgpack_object_type type = packed_peek(packed).type;
+    if (files && !packed_has(packed, files->name)) {
         add_name(route, bytes_of(files->name));
         buffer_add(&route->arguments, packed);
-    } else if (body->type == MSGPACK_OBJECT_MAP) {
-        for (uint32_t i = 0; i < body->via.map.size; i++) {
-            add_name(route, tree_text(&body->via.map.ptr[i].key));
-            tree_pack(&route->arguments, &body->via.map.ptr[i].val);
-        }
-    } else if (body->type != MSGPACK_OBJECT_NIL) {
-        rc = error_set(error, STEMMA_BAD_VALUE, "%s takes no payload, only a map of arguments by name",
-                       route->operation->name);
+        return 0;
     }
-    tree_free(&tree);
-    return rc;
+    if (type != MSGPACK_OBJECT_MAP && type != MSGPACK_OBJECT_NIL)
+        return error_set(error, STEMMA_BAD_VALUE, "%s takes no payload, only a map of arguments by name",
+                         route->operation->name);
+    msgpack_object_kv pair;
+    for (struct packed_pairs pairs = packed_pairs(packed); packed_next_pair(&pairs, &pair);) {
+        add_name(route, tree_text(&pair.key));
+        packed_put(&route->arguments, &pair.val);
+    }
+    return 0;
 }
 
 static int place_body(struct route *route, struct bytes body, bool is_msgpack, const struct limits *limits,

@@ -55,23 +55,21 @@ static struct seen put_headers(struct session *session, const struct broker_deli
     struct stomp *stomp = session->stomp;
     struct seen seen = {0};
     if (delivery->headers.size == 0) return seen;
-    struct tree tree = answer_parse(delivery->headers);
-    for (uint32_t i = 0; tree.root.type == MSGPACK_OBJECT_MAP && i < tree.root.via.map.size; i++) {
-        const msgpack_object_kv *pair = &tree.root.via.map.ptr[i];
-        struct bytes name = tree_text(&pair->key);
+    msgpack_object_kv pair;
+    for (struct packed_pairs pairs = packed_pairs(delivery->headers); packed_next_pair(&pairs, &pair);) {
+        struct bytes name = tree_text(&pair.key);
         bool reply_to = bytes_equal(name, BYTES("reply-to"));
         if (name.size == 0 || delivery_is_reserved(name) || (reply_to && delivery->asks)) continue;
-        struct bytes value = text_of(stomp, &pair->val);
+        struct bytes value = text_of(stomp, &pair.val);
         if (reply_to) {
             stomp->path.size = 0;
             address_of_path(value, &stomp->path);
             value = buffer_bytes(&stomp->path);
         }
         seen.name |= bytes_equal(name, BYTES("name"));
-        if (bytes_equal(name, BYTES("content-type"))) seen.type = tree_text(&pair->val);
+        if (bytes_equal(name, BYTES("content-type"))) seen.type = tree_text(&pair.val);
         frame_put(&session->out, session->version, name, value);
     }
-    tree_free(&tree);
     return seen;
 }
 
@@ -96,11 +94,8 @@ static struct bytes body_of(struct session *session, const struct broker_deliver
     bool exact = (!type.size || delivery_is_json_type(type)) &&
                  json_from_packed(packed, JSON_EXACT, json, &unfit) == 0;
     if (!exact) {
-        struct tree tree = answer_parse(packed);
-        bool is_string = tree.root.type == MSGPACK_OBJECT_STR;
-        struct bytes string = tree_text(&tree.root);
-        tree_free(&tree);
-        if (is_string) return string;
+        msgpack_object head = packed_peek(packed);
+        if (head.type == MSGPACK_OBJECT_STR) return tree_text(&head);
         json_from_packed(packed, JSON_LENIENT, json, &unfit);
     }
     if (!type.size) buffer_add(&session->out, BYTES("content-type:application/json\n"));
