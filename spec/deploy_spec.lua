@@ -84,7 +84,8 @@ modes.describe_once("a deploy is refused, with the file, line and cause,", funct
   end)
 
   it("for bytecode", function()
-    assert_refused(deploy(), { ["order.lua"] = string.dump(function() end) }, "order.lua", "binary")
+    assert_refused(deploy(), { ["order.lua"] = string.dump(function() end) }, "order.lua", "escape byte")
+    assert_refused(deploy(), { ["order.lua"] = "\27[32mreturn" }, "order.lua", "escape byte")
   end)
 
   it("for a file in UTF-16", function()

@@ -132,7 +132,9 @@ describe("the config file", function()
       ['io.open("config.lua")'] = "config.lua:1",
       ["while true do end"] = "too long",
       ['local text = "x" while true do text = text .. text end'] = "memory",
-      [string.dump(function() end)] = "binary",
+      [string.dump(function() end)] = "escape byte",
+      ["\27[32mworkers = 2"] = "escape byte",
+      ["\u{FEFF}\27[32mworkers = 2"] = "escape byte",
     } do
       local done = serve { "--config", folder:write("my config.lua", text) }
       assert_fails(2, cause, done)

@@ -245,6 +245,20 @@ describe("named stores", function()
     assert.are.equal(2, put())
   end)
 
+  it("show on /healthz while one in PostgreSQL is away, though the main store is SQLite #threads", function()
+    local pg <close> = postgresql.start()
+    local shop <close> = server.start { source = VAULT, config = ("stores = { cold = %q }"):format(pg:url("one")) }
+    assert.are.equal(1, shop:ask("POST /v1/call/vault/put", "1"))
+    assert.are.equal(200, shop:request("GET /healthz").status)
+    pg:kill()
+    assert.matches(tostring(pg.port), shop:logged("the store is away").fields.cause)
+    assert.are.equal(503, shop:request("GET /healthz").status)
+    pg:start()
+    shop:logged("the store is back")
+    assert.are.equal(200, shop:request("GET /healthz").status)
+    assert.are.equal(2, shop:ask("POST /v1/call/vault/put", "1"))
+  end)
+
   for name, is_cluster in pairs { ["one node"] = false, ["a cluster"] = true } do
     it("lose and double nothing when " .. name .. " is killed in the middle of moves #slow", function()
       local folder <close> = files.scratch()

@@ -44,6 +44,7 @@ static void push_chunk(lua_State *L, int load, const char *file) {
     append(L, modules);
     lua_newtable(L);
     if (!sandbox_compile(L, skip_preamble(text), chunk_name, globals)) {
+        sandbox_explain_escape(L);
         if (!starts_with_place(lua_tostring(L, -1))) lua_pushfstring(L, "%s: %s", file, lua_tostring(L, -1));
         lua_error(L);
     }

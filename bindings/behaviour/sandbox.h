@@ -20,6 +20,8 @@ void sandbox_push_stemma(lua_State *L);
 /* Pushes the function of a source text, with the table at `globals` as its _ENV, or else an error message,
  * and returns false. */
 bool sandbox_compile(lua_State *L, struct bytes text, const char *chunk_name, int globals);
+/* Rewords the message on top if it is Lua's for a text that begins with an escape byte. */
+void sandbox_explain_escape(lua_State *L);
 /* Raises a string, after "file:line: " of the nearest script. The format is lua_pushfstring's. */
 _Noreturn void sandbox_raise(lua_State *L, const char *format, ...);
 /* Pushes what a script's `tostring` gives. */

@@ -3,6 +3,7 @@
 #include <lauxlib.h>
 #include <lualib.h>
 
+#include "behaviour/sandbox.h"
 #include "behaviour/value.h"
 
 enum { MOST_BYTES = 16 << 20, MOST_INSTRUCTIONS = 1000000 };
@@ -55,6 +56,7 @@ static void push_environment(lua_State *L) {
 
 /* Lua quotes the text at which it stumbled, which may be a secret. */
 static int raise_syntax(lua_State *L) {
+    sandbox_explain_escape(L);
     const char *message = lua_tostring(L, -1), *quote = strstr(message, " near '");
     if (quote) lua_pushlstring(L, message, (size_t)(quote - message));
     return lua_error(L);

@@ -17,7 +17,8 @@ int engine_check_store(struct engine *engine, struct error *error) {
     int rc = (int)trouble->code;
     if (rc) *error = *trouble;
     pthread_mutex_unlock(&engine->lock);
-    return rc;
+    struct store *store = engine->options.store;
+    return rc || !store->check ? rc : store->check(store, error);
 }
 
 bool engine_was_buried(struct engine *engine) {

@@ -163,6 +163,8 @@ struct store {
      */
     int (*backup)(struct store *, const char *folder, uint64_t *size, struct error *);
 
+    /* Optional, for one without commons: `unavailable` while a database of its is away. It never waits. */
+    int (*check)(struct store *, struct error *);
     void (*close)(struct store *);
 };
 

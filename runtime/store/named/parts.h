@@ -35,6 +35,7 @@ struct named {
     uint64_t run;
     _Atomic uint64_t stamp; /* The latest that the engine has seen. */
     atomic_bool abandoned;
+    struct lookout *lookout;
 
     pthread_mutex_t turn; /* For the depots and all below. */
     struct partitions held, giving;
@@ -70,7 +71,13 @@ int named_join(struct named *self, const struct member *member, struct error *er
 /* Takes the turn, whatever comes of it, and takes up the partitions that have been leased since. */
 int named_enter(struct named *self, struct error *error);
 int named_leave(struct named *self, int rc);
+/* In each named store that has commons. */
+int named_beat(struct named *self, struct error *error);
 void named_offer_commons(struct commons *commons);
+
+/* lookout.c */
+void named_start_lookout(struct named *self);
+void named_stop_lookout(struct named *self);
 
 /* route.c */
 int named_commit(struct store *store, const struct commit *commit, struct error *error);

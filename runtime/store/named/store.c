@@ -82,6 +82,7 @@ static int backup(struct store *store, const char *folder, uint64_t *size, struc
 
 static void close_all(struct store *store) {
     struct named *self = named_of(store);
+    named_stop_lookout(self);
     EACH_DEPOT(depot, self) {
         if (depot->store) depot->store->close(depot->store);
         buffer_free(&depot->rows);
@@ -131,7 +132,9 @@ static int open_depots(struct named *self, const struct named_place *places, GHa
     }
     if (self->store.commons) return 0;
     uint64_t run = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
-    return named_join(self, &(struct member){.run = run, .name = bytes_of(g_get_host_name())}, error);
+    int rc = named_join(self, &(struct member){.run = run, .name = bytes_of(g_get_host_name())}, error);
+    if (rc == 0) named_start_lookout(self);
+    return rc;
 }
 
 static struct named *make(struct store *main, size_t count) {

@@ -111,13 +111,20 @@ static int join(struct commons *commons, const struct member *member, struct err
     return named_join(self_of(commons), member, error);
 }
 
+int named_beat(struct named *self, struct error *error) {
+    int64_t now_ms;
+    int rc = 0;
+    EACH_NAMED(depot, self) {
+        struct commons *commons = depot->store->commons;
+        if (commons && !rc) rc = commons->beat(commons, &now_ms, error);
+    }
+    return rc;
+}
+
 /* So that a node says that it is unwell while any of its stores is away. */
 static int beat(struct commons *commons, int64_t *now_ms, struct error *error) {
-    int64_t other_ms;
     int rc = main_of(commons)->beat(main_of(commons), now_ms, error);
-    EACH_NAMED(depot, self_of(commons))
-    if (!rc) rc = depot->store->commons->beat(depot->store->commons, &other_ms, error);
-    return rc;
+    return rc ? rc : named_beat(self_of(commons), error);
 }
 
 static int members(struct commons *commons, member_visitor visit, void *context, uint64_t *stamp,
