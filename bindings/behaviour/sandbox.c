@@ -157,8 +157,9 @@ bool sandbox_compile(lua_State *L, struct bytes text, const char *chunk_name, in
 void sandbox_explain_escape(lua_State *L) {
     if (strcmp(lua_tostring(L, -1), "attempt to load a binary chunk (mode is 't')") != 0) return;
     lua_pop(L, 1);
-    lua_pushliteral(L, "it begins with an escape byte (0x1B), as compiled Lua and a terminal's colour codes do; "
-                       "give it as plain Lua source");
+    lua_pushliteral(L,
+                    "it begins with an escape byte (0x1B), as compiled Lua and a terminal's colour codes do; "
+                    "give it as plain Lua source");
 }
 
 static void gather_pieces(lua_State *L, int reader) {

@@ -8,7 +8,8 @@ enum { LOOK_TABLES = 1 << 16 };
 struct adoption {
     lua_State *L;
     struct machine *machine;
-    struct roster roster; /* Once a table is checked, `rest` has under it not its number but its count of keys, plus 1. */
+    struct roster roster; /* Once a table is checked, `rest` has under it not its number but its count of
+                             keys, plus 1. */
     lua_Integer first_count;
     int copies; /* The stack index of {frozen table = its plain copy}, which is made at the first. */
     bool has_copies;

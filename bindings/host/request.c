@@ -29,8 +29,7 @@ static int add_query(struct request *request, const char *name, const msgpack_ob
                      struct error *error) {
     struct buffer *out = &request->target;
     buffer_printf(out, "%c%s=", strchr(out->data, '?') ? '&' : '?', name);
-    if (value->type == PACKED_FOLDED)
-        return check_refuse(value, "text, a number or a flag", error);
+    if (value->type == PACKED_FOLDED) return check_refuse(value, "text, a number or a flag", error);
     char digits[400]; /* No exponent, and no point that a whole number's reader would refuse. */
     struct buffer text = {0};
     if (value->type == MSGPACK_OBJECT_STR)
@@ -107,7 +106,8 @@ static int add_argument(struct request *request, const struct operation *operati
     if (request->body.size) return error_set(error, STEMMA_BAD_VALUE, "%s is given twice", parameter->name);
     if (parameter->type == ARG_FILES && pair->val.type == MSGPACK_OBJECT_STR) {
         msgpack_object entry = packed_get(all, "entry");
-        return add_files(request, tree_text(&pair->val), entry.type == MSGPACK_OBJECT_NIL ? NULL : &entry, error);
+        return add_files(request, tree_text(&pair->val), entry.type == MSGPACK_OBJECT_NIL ? NULL : &entry,
+                         error);
     }
     tree_pack(&request->body, &pair->val);
     return 0;

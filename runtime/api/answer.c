@@ -8,7 +8,8 @@ struct tree answer_parse(struct bytes packed) {
 }
 
 bool answer_has_code(struct bytes packed, enum error_code code) {
-    return bytes_equal(packed_text(packed, "code"), bytes_of(error_name(code))) && !packed_has(packed, "source");
+    return bytes_equal(packed_text(packed, "code"), bytes_of(error_name(code))) &&
+           !packed_has(packed, "source");
 }
 
 size_t answer_copy_fields(struct buffer *out, const msgpack_object *map, const char *except) {

@@ -40,8 +40,7 @@ static uint64_t hash_head(const msgpack_object *value, struct bytes *rest) {
     case MSGPACK_OBJECT_BOOLEAN: hash = value->via.boolean; break;
     case MSGPACK_OBJECT_STR: hash = hash_bytes(tree_text(value)); break;
     case MSGPACK_OBJECT_ARRAY:
-        for (uint32_t i = 0; i < value->via.array.size; i++)
-            hash = hash_mix(hash, hash_next(rest));
+        for (uint32_t i = 0; i < value->via.array.size; i++) hash = hash_mix(hash, hash_next(rest));
         break;
     case MSGPACK_OBJECT_MAP:
         for (uint32_t i = 0; i < value->via.map.size; i++) {
@@ -121,7 +120,8 @@ bool key_perform(struct node *node, const struct operation *operation, struct ca
                  struct bytes arguments, struct buffer *out) {
     struct buffer rest = {0};
     /* What is malformed is left as it is, to be refused. */
-    bool takes_key = operation->method == HTTP_POST && !packed_check(arguments, ANSWER_LEVELS, &(struct error){0});
+    bool takes_key =
+        operation->method == HTTP_POST && !packed_check(arguments, ANSWER_LEVELS, &(struct error){0});
     caller.key = takes_key ? packed_text(arguments, KEY_ARGUMENT) : NO_BYTES;
     if (caller.key.size) {
         buffer_add(&rest, arguments);

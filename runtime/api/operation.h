@@ -46,7 +46,7 @@ struct parameter {
 struct argument {
     bool given;
     int64_t number;
-    struct bytes text; /* Of an ARG_VALUE, its packed form. */
+    struct bytes text;     /* Of an ARG_VALUE, its packed form. */
     msgpack_object object; /* A table is folded; see base/packed.h. */
     struct buffer owned;
 };

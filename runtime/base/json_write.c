@@ -12,7 +12,7 @@
 #include "base/quote.h"
 #include "base/tree.h"
 
-enum { MAX_LEVELS = LIMITS_MAX_LEVELS + 16, INDENT_SPACES = 2 };
+enum { MAX_LEVELS = LIMITS_MAX_LEVELS + 16, INDENT_SPACES = 2, FEW_MEMBERS = 8 };
 
 struct writer {
     struct buffer *out;
@@ -20,7 +20,7 @@ struct writer {
     bool lenient, indented;
     struct bytes whole, rest;
     const uint32_t *sizes; /* See packed_measure. */
-    json_t *string; /* Made for the first string that is not plain, and reused. */
+    json_t *string;        /* Made for the first string that is not plain, and reused. */
     unsigned levels;
     msgpack_object *way; /* The keys that lead to the value in hand. */
 };
@@ -270,11 +270,12 @@ static int write_members(struct writer *writer, struct member *members, size_t c
 }
 
 static int write_object(struct writer *writer, msgpack_object_map map) {
-    struct member *members = memory_alloc(map.size * sizeof *members);
+    struct member few[FEW_MEMBERS];
+    struct member *members = map.size > FEW_MEMBERS ? memory_alloc(map.size * sizeof *members) : few;
     struct buffer names = {0};
     int rc = write_members(writer, members, map.size, &names);
-    buffer_free(&names);
-    free(members);
+    if (names.data) buffer_free(&names);
+    if (members != few) free(members);
     return rc;
 }
 
@@ -301,8 +302,10 @@ int json_from_packed(struct bytes packed, unsigned style, struct buffer *out, st
                             .error = error,
                             .lenient = style & JSON_LENIENT,
                             .indented = style & JSON_INDENTED,
-                            .whole = packed, .rest = packed, .sizes = sizes,
- .way = way};
+                            .whole = packed,
+                            .rest = packed,
+                            .sizes = sizes,
+                            .way = way};
     size_t start = out->size;
     int rc = packed_measure(packed, MAX_LEVELS, sizes, error);
     if (rc == 0) rc = write_value(&writer);

@@ -9,7 +9,8 @@ enum mention_part { MENTION_ANSWER, MENTION_ERROR, MENTION_PATHS, MENTION_NONE }
 /* Appends what is to stand for the path. */
 typedef void (*mention_writer)(const void *context, struct bytes path, struct buffer *out);
 
-/* Takes a checked value off the front of `rest`, and appends it with each path that it mentions written anew. */
+/* Takes a checked value off the front of `rest`, and appends it with each path that it mentions written anew.
+ */
 void mention_pack(struct buffer *out, struct bytes *rest, enum mention_part part, mention_writer write,
                   const void *context);
 /* The same for a packed answer, with "(hidden)" for each path that is neither above nor within the prefix. */

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/pack.h"
 #include "base/tree.h"
 
 #define INLINE static inline __attribute__((always_inline))
@@ -132,11 +131,15 @@ int packed_check(struct bytes packed, unsigned max_levels, struct error *error) 
     return packed_measure(packed, max_levels, NULL, error);
 }
 
-msgpack_object packed_head(struct bytes *rest) {
-    msgpack_object head;
-    if (LIKELY(read_head(rest, &head) == UNPACK_OK)) return head;
-    rest->size = 0;
-    return (msgpack_object){.type = MSGPACK_OBJECT_NIL};
+msgpack_object packed_any_head(struct bytes *rest) {
+    msgpack_object head = {0};
+    struct bytes at = *rest;
+    if (UNLIKELY(read_head(&at, &head))) {
+        head.type = MSGPACK_OBJECT_NIL;
+        at.size = 0;
+    }
+    *rest = at;
+    return head;
 }
 
 msgpack_object packed_take(struct bytes *rest) {
@@ -170,7 +173,8 @@ msgpack_object packed_get(struct bytes map, const char *key) {
     msgpack_object found = {.type = MSGPACK_OBJECT_NIL};
     msgpack_object_kv pair;
     for (struct packed_pairs pairs = packed_pairs(map); packed_next_pair(&pairs, &pair);)
-        if (pair.key.type == MSGPACK_OBJECT_STR && bytes_equal(tree_text(&pair.key), wanted)) found = pair.val;
+        if (pair.key.type == MSGPACK_OBJECT_STR && bytes_equal(tree_text(&pair.key), wanted))
+            found = pair.val;
     return found;
 }
 

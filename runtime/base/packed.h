@@ -5,9 +5,8 @@
 #ifndef STEMMA_BASE_PACKED_H
 #define STEMMA_BASE_PACKED_H
 
-#include <msgpack.h>
-
 #include "base/error.h"
+#include "base/pack.h"
 
 /* The type of an array or map that is left packed. No value of ours is an extension. */
 #define PACKED_FOLDED MSGPACK_OBJECT_EXT
@@ -32,7 +31,17 @@ int packed_measure(struct bytes packed, unsigned max_levels, uint32_t *sizes, st
 
 /* These take from the front of `rest`. Strings point into it, and `bin` is read as MSGPACK_OBJECT_STR. */
 /* A scalar, or just the head of a table, which has its count and no entries. */
-msgpack_object packed_head(struct bytes *rest);
+msgpack_object packed_any_head(struct bytes *rest);
+static inline __attribute__((always_inline)) msgpack_object packed_head(struct bytes *rest) {
+    unsigned head = rest->size ? (unsigned char)*rest->data : PACK_NIL, size = head - PACK_SHORT_STRING;
+    bool is_short_text = size < 32 && size < rest->size;
+    if (!is_short_text && head >= PACK_SHORT_MAP) return packed_any_head(rest);
+    const char *after = rest->data + 1;
+    size_t taken = 1 + (is_short_text ? size : 0);
+    *rest = (struct bytes){rest->data + taken, rest->size - taken};
+    if (is_short_text) return (msgpack_object){.type = MSGPACK_OBJECT_STR, .via.str = {size, after}};
+    return (msgpack_object){.type = MSGPACK_OBJECT_POSITIVE_INTEGER, .via.i64 = head};
+}
 /* A scalar, or a whole table, folded. */
 msgpack_object packed_take(struct bytes *rest);
 

@@ -8,7 +8,13 @@
 #include "base/limits.h"
 #include "base/quote.h"
 
-enum { PAGE_COLUMNS = 100, FIELD_COLUMNS = 200, MOST_COLUMNS = 8, WIDEST_CELL = 80, UNFOLDED_BYTES = 64 << 10 };
+enum {
+    PAGE_COLUMNS = 100,
+    FIELD_COLUMNS = 200,
+    MOST_COLUMNS = 8,
+    WIDEST_CELL = 80,
+    UNFOLDED_BYTES = 64 << 10
+};
 
 static bool is_harmless(gunichar character) {
     if (character == 0x200c || character == 0x200d) return true; /* Scripts and emoji need the joiners. */

@@ -114,7 +114,8 @@ int properties_change(struct properties *properties, struct bytes path, struct b
     int rc = packed_check(packed, LIMITS_MAX_LEVELS, error);
     if (rc) return rc;
     msgpack_object head = packed_peek(packed);
-    bool is_empty = head.type == MSGPACK_OBJECT_NIL || (head.type == MSGPACK_OBJECT_ARRAY && !head.via.array.size);
+    bool is_empty =
+        head.type == MSGPACK_OBJECT_NIL || (head.type == MSGPACK_OBJECT_ARRAY && !head.via.array.size);
     if (!is_empty && head.type != MSGPACK_OBJECT_MAP) {
         msgpack_object all = packed_take(&packed);
         return check_refuse(&all, "a table of properties", error);

@@ -35,7 +35,8 @@ static unsigned status_of(struct bytes error) {
     /* These would blame the request, or its token, for what went wrong inside an instance. */
     if ((code == STEMMA_BAD_VALUE || code == STEMMA_LIMIT) && packed_has(error, "source"))
         return MHD_HTTP_INTERNAL_SERVER_ERROR;
-    return bytes_equal(packed_text(error, "message"), BYTES(ERROR_KEY_REUSED)) ? MHD_HTTP_CONFLICT : statuses[code];
+    return bytes_equal(packed_text(error, "message"), BYTES(ERROR_KEY_REUSED)) ? MHD_HTTP_CONFLICT
+                                                                               : statuses[code];
 }
 
 /* GLib takes a NUL for the end of the text. */

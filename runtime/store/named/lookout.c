@@ -20,7 +20,7 @@ static bool rest(struct lookout *lookout) {
     clock_gettime(CLOCK_MONOTONIC, &until);
     until.tv_sec += (until.tv_nsec + PERIOD_NS) / SECOND_NS;
     until.tv_nsec = (until.tv_nsec + PERIOD_NS) % SECOND_NS;
-    if (!lookout->stops) pthread_cond_timedwait(&lookout->wake, &lookout->lock, &until);
+    if (!lookout->stops) pthread_cond_clockwait(&lookout->wake, &lookout->lock, CLOCK_MONOTONIC, &until);
     return !lookout->stops;
 }
 
@@ -54,11 +54,7 @@ void named_start_lookout(struct named *self) {
     EACH_NAMED(depot, self) is_needed |= depot->store->commons != NULL;
     if (!is_needed) return;
     struct lookout *lookout = self->lookout = memory_zeroed(sizeof *lookout);
-    pthread_condattr_t steady;
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&lookout->wake, &steady);
-    pthread_condattr_destroy(&steady);
+    pthread_cond_init(&lookout->wake, NULL);
     pthread_mutex_init(&lookout->lock, NULL);
     self->store.check = check;
     lookout->thread = thread_start(look_out, self, "stemma-lookout", THREAD_WITH_SOCKETS);
