@@ -5,10 +5,7 @@ local ways = require "ways"
 
 local calls, operations = require "rows", require "operations"
 
-local TIMED_ELSEWHERE_OR_NOT_YET = [[
-  http fetch transact subscribe unsubscribe
-  ack nack begin prepare commit abort recover forget move drain
-]]
+local TIMED_ELSEWHERE_OR_NOT_YET = "http fetch transact subscribe unsubscribe"
 local STEEP = 4 -- Ten times the size may cost a unit this much more: caches, and logarithms.
 local MOST_SECONDS = 15 -- A size that promises to take longer is left out.
 local NAME_WIDTH, CELL_WIDTH = 38, 29

@@ -12,16 +12,58 @@ local eventually = require("spec.support.server").eventually
 ---@class bench.Operation
 ---@field name string It begins with the operation.
 ---@field n? integer The small size; by default 100.
----@field prepare? fun(node: stemma.Client, n: integer) Not timed.
----@field ask bench.Request|fun(n: integer, i: integer, scratch: string): bench.Request
+---@field prepare? fun(node: stemma.Client, n: integer, requests: integer): any Not timed. `ask` gets what it made.
+---@field ask bench.Request|fun(n: integer, i: integer, scratch: string, made: any): bench.Request
+---@field store? string The name of a further store.
+---@field nodes? integer It runs on a cluster of so many.
 ---@field once? boolean It is asked once, and the unit is one of the n items. Otherwise the unit is a request.
 ---@field shows? string|fun(n: integer): string What the last answer must hold.
----@field done? fun(node: stemma.Client, n: integer, requests: integer): any Timed, and tried until it holds.
+---@field done? fun(node: stemma.Client, n: integer, requests: integer, answer: any): any Timed; tried until it holds.
 
 local ALL = { limit = 1000000 }
 
 local function with_backlog(node, n)
   for i = 1, n do node:send("/queue:jobs", "job", "letter " .. i) end
+end
+
+---What is given back is ready again at once.
+local function with_jobs(node, n)
+  node:start("/queue:jobs", { backoff = 0 })
+  with_backlog(node, n)
+end
+
+local function with_taken(node, n, requests)
+  with_jobs(node, n + requests)
+  local taken = node:take("/queue:jobs", { max = n + requests, lease = "1h" })
+  return shapes.list(#taken, function(i) return taken[i].receipt end)
+end
+
+---Each has taken a message, and sent one.
+local function with_transactions(node, n, requests)
+  with_jobs(node, n + requests)
+  return shapes.list(n + requests, function(i)
+    local tx = node:begin { timeout = "1h" }
+    node:take("/queue:jobs", { tx = tx })
+    node:send("/queue:done", "job", i, { tx = tx })
+    return tx
+  end)
+end
+
+local function with_prepared(node, n, requests)
+  for i, tx in ipairs(with_transactions(node, n, requests)) do node:prepare(tx, { xid = "xid" .. i }) end
+end
+
+local function having_sent(node, n)
+  local tx = node:begin { timeout = "1h" }
+  for i = 1, n do node:send("/queue:jobs", "job", i, { tx = tx }) end
+  return { tx }
+end
+
+local function having_taken(node, n)
+  with_jobs(node, n)
+  local tx = node:begin { timeout = "1h" }
+  assert(#node:take("/queue:jobs", { max = n, tx = tx }) == n)
+  return { tx }
 end
 
 local function having(what)
@@ -99,6 +141,18 @@ local function status(path, wanted) return function(node) return node:inspect(pa
 local function seen(path) return function(node, n) return node:query(path, "seen") == n end end
 local function none(wanted)
   return function(node) return #node:list("/parent", { status = wanted, limit = 1 }) == 0 end
+end
+
+local function of_each(operation) return function(_, i, _, made) return { operation, made[i] } end end
+local function jobs(node) return node:queues("/queue:jobs")[1] or {} end
+local function n_are_taken(node, n) return jobs(node).unfinished == n end
+local function none_is_taken(node) return n_are_taken(node, 0) end
+
+local function with_roots_to_drain(node, n)
+  having("roots")(node, n)
+  for _, each in ipairs(node:nodes()) do
+    if not each.self then return { each.name } end
+  end
 end
 
 ---@type bench.Operation[]
@@ -199,6 +253,34 @@ local rows = {
   { name = "queues, with n messages", n = 30, prepare = with_backlog, ask = { "queues" }, shows = last("") },
   { name = "configure, with n messages", n = 30, prepare = with_backlog, shows = "77",
     ask = { "configure", "/queue:jobs", payload = { max_attempts = 77 } } },
+  { name = "ack, beside n taken", n = 10, prepare = with_taken, ask = of_each("ack"), done = n_are_taken },
+  { name = "nack, beside n taken", n = 10, prepare = with_taken, ask = of_each("nack"), done = n_are_taken },
+  { name = "begin, beside n open", n = 10, prepare = with_transactions, ask = { "begin" },
+    done = function(node, _, _, answer) return pcall(node.abort, node, answer:match("([%w-]+)%W*$")) end },
+  { name = "commit, beside n open", n = 10, prepare = with_transactions, ask = of_each("commit"),
+    done = n_are_taken },
+  { name = "commit, n sent", n = 30, once = true, prepare = having_sent, ask = of_each("commit"),
+    done = function(node, n) return jobs(node).depth == n end },
+  { name = "commit, n taken", n = 10, once = true, prepare = having_taken, ask = of_each("commit"),
+    done = none_is_taken },
+  { name = "abort, beside n open", n = 10, prepare = with_transactions, ask = of_each("abort"), done = n_are_taken },
+  { name = "abort, n taken", n = 10, once = true, prepare = having_taken, ask = of_each("abort"),
+    done = none_is_taken },
+  { name = "prepare, beside n open", n = 10, prepare = with_transactions,
+    ask = function(_, i, _, made) return { "prepare", made[i], options = { xid = "xid" .. i } } end,
+    done = function(node, _, requests) return pcall(node.abort, node, { xid = "xid" .. requests }) end },
+  { name = "recover, all n", n = 10, once = true, prepare = with_prepared, ask = { "recover" }, shows = last("xid") },
+  { name = "forget, beside n prepared", n = 10, prepare = with_prepared,
+    ask = function(_, i) return { "forget", "xid" .. i } end, done = n_are_taken },
+  { name = "move, n children", once = true, store = "archive", prepare = with_sleepers, shows = "archive",
+    ask = { "move", "/parent", options = { store = "archive" } } },
+  { name = "move, n messages", n = 30, once = true, store = "archive", prepare = with_backlog, shows = "archive",
+    ask = { "move", "/queue:jobs", options = { store = "archive" } } },
+  { name = "drain, half of n roots", once = true, nodes = 2, prepare = with_roots_to_drain, ask = of_each("drain"),
+    done = function(node)
+      local both = node:nodes()
+      return both[1].partitions == 0 or both[2].partitions == 0
+    end },
   { name = "backup, n roots", once = true, prepare = having("roots"), shows = "copy",
     ask = function(_, _, scratch) return { "backup", scratch .. "/copy" } end },
 }

@@ -1,5 +1,7 @@
 -- The ways to run a row. Each sets the scene, and has `timed(work)` run what counts.
+local cluster = require "spec.support.cluster"
 local files = require "spec.support.files"
+local postgresql = require "spec.support.postgresql"
 local server = require "spec.support.server"
 local shapes = require "shapes"
 local shell = require "spec.support.shell"
@@ -14,8 +16,8 @@ local PROGRAM = "bench/wide/program"
 ---@field is_local boolean All its work is done in this process.
 ---@field run fun(row: table, n: integer, timed: fun(work: fun())): integer Returns the number of units.
 
-local function new_node(folder)
-  local node = testing.new { data = folder.path .. "/data" }
+local function new_node(settings)
+  local node = testing.new(settings)
   node:deploy(PROGRAM)
   return node
 end
@@ -24,7 +26,7 @@ end
 local function inside(name, durable)
   return { name = name, is_local = true, run = function(row, n, timed)
     local folder <close> = files.scratch()
-    local node <close> = new_node(folder)
+    local node <close> = new_node { data = folder.path .. "/data" }
     local job, units = { row = row.index, n = n }, row.units or n
     node:call("/peer", "host", durable)
     node:call("/host", "prepare", job)
@@ -112,22 +114,38 @@ local function by_repl(requests, place, folder)
   return function() return run_program(place, input, { "repl" }) end
 end
 
+---Gives the test kit's settings, and what starts the same as servers.
+local function setting_of(row, folder, database)
+  if database then
+    local url = database:url("one")
+    return { store = url, nodes = row.nodes }, function() return cluster.start(row.nodes, { path = PROGRAM }, url) end
+  end
+  local stores = row.store and { [row.store] = "sqlite:" .. folder.path .. "/store" }
+  local config = stores and ("stores = { %s = %q }"):format(next(stores))
+  return { data = folder.path .. "/data", stores = stores },
+    function() return server.start { path = PROGRAM, config = config } end
+end
+
 ---@param repeats integer Of a row whose unit is a request.
 ---@return bench.Way
 local function outside(name, repeats, by)
   return { name = name, is_local = by == by_kit, run = function(row, n, timed)
     local folder <close> = files.scratch()
-    local place <close> = by ~= by_kit and server.start { path = PROGRAM } or nil
-    local node <close> = place and place:client() or new_node(folder)
-    if row.prepare then row.prepare(node, n) end
-    local requests = shapes.list(row.once and 1 or repeats, function(i)
-      return type(row.ask) == "function" and row.ask(n, i, folder.path) or row.ask
+    local database <close> = row.nodes and postgresql.start(true)
+    local settings, serve = setting_of(row, folder, database)
+    local served <close> = by ~= by_kit and serve()
+    local place = served and (row.nodes and served[1] or served)
+    local node <close> = place and place:client() or new_node(settings)
+    local count = row.once and 1 or repeats
+    local made = row.prepare and row.prepare(node, n, count)
+    local requests = shapes.list(count, function(i)
+      return type(row.ask) == "function" and row.ask(n, i, folder.path, made) or row.ask
     end)
     local perform, answer = by(requests, place or node, folder), nil
     timed(function()
       answer = perform()
       local deadline = socket.gettime() + 30
-      while row.done and not row.done(node, n, #requests) do
+      while row.done and not row.done(node, n, count, answer) do
         assert(socket.gettime() < deadline, "it had no effect")
         socket.sleep(0.001)
       end
