@@ -64,17 +64,15 @@ void core_release(struct core *core, const struct partitions *partitions, struct
     core->counts.ready -= unqueue(&core->ready, partitions) + unqueue(&core->brood, partitions);
     core->hatched = 0;
     unqueue(&core->paused, partitions);
-    size_t dirty_bytes = core->dirty.size;
     for (size_t i = 0; i < instances_count(&release.instances); i++) {
         struct instance *instance = instances_of(&release.instances)[i];
         if (instance->presence == PRESENCE_LOADING)
             pass_on(core, &instance->lists[LIST_URGENT], partitions, messages);
         if (EXTRA(instance, fetches)) fetch_abandon(core, instance, true);
         instance->parent = NULL;
-        instance->flags |= INSTANCE_DIRTY; /* So that nothing lists it for the next commit. */
+        instance->flags |= INSTANCE_DIRTY; /* Or freeing a suspect would list it for the next commit. */
         instance_free(core, instance);
     }
-    core->dirty.size = dirty_bytes; /* Freeing a suspect marks it as changed. */
     pass_on(core, &core->queue, partitions, messages);
     buffer_free(&release.instances);
 }
