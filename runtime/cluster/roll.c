@@ -29,6 +29,21 @@ void roll_follow(struct roll *roll, const struct roll *before, int64_t steady_ms
     }
 }
 
+/* A join, burial, claim, release or drain raises the stamp, and makes at most one of these differences. */
+bool roll_hides_changes(const struct roll *roll, const struct roll *before) {
+    uint64_t shown = 0;
+    for (size_t i = 0; i < before->count; i++) shown += !roll_find(roll, before->entries[i].member.run);
+    for (size_t i = 0; i < roll->count; i++) {
+        const struct member *is = &roll->entries[i].member;
+        const struct roll_entry *entry = roll_find(before, is->run);
+        const struct member *was = entry ? &entry->member : &(struct member){0};
+        shown += !entry + (is->draining != was->draining) +
+                 (partitions_count(partitions_without(is->leased, was->leased)) > 0) +
+                 (partitions_count(partitions_without(was->leased, is->leased)) > 0);
+    }
+    return !before->count || roll->stamp != before->stamp + shown;
+}
+
 void roll_forgive(struct roll *roll) {
     for (size_t i = 0; i < roll->count; i++) roll->entries[i].silent_ms = 0;
 }

@@ -28,6 +28,8 @@ struct roll {
 int roll_read(struct roll *roll, struct commons *commons, struct error *error);
 /* Carries the silences over. Only time in which the reader itself was awake and connected counts. */
 void roll_follow(struct roll *roll, const struct roll *before, int64_t steady_ms);
+/* False only if what has changed among the members accounts for every rise of the stamp since `before`. */
+bool roll_hides_changes(const struct roll *roll, const struct roll *before);
 void roll_forgive(struct roll *roll);
 void roll_free(struct roll *roll);
 

@@ -70,7 +70,7 @@ int membership_refresh(struct engine *engine, struct error *error) {
     int rc = roll_read(&roll, membership->commons, error);
     if (rc == 0 && !roll_find(&roll, engine->run))
         rc = error_set(error, STEMMA_LOST, "the other nodes took this one for dead, and have its instances");
-    if (rc == 0 && roll.stamp != membership->roll.stamp) {
+    if (rc == 0 && roll_hides_changes(&roll, &membership->roll)) {
         rc = deploy_refresh(engine, error);
         if (rc == 0 && engine->options.on_news) rc = engine->options.on_news(engine->options.context, error);
     }

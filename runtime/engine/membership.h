@@ -52,7 +52,7 @@ void membership_start(struct engine *engine);
 /* Takes no more mail. */
 void membership_stop(struct engine *engine, bool commit);
 void membership_leave(struct engine *engine, bool commit);
-/* Reads the roll and, if the stamp has risen, all else that nodes share. */
+/* Reads the roll and, if the stamp has risen for more than that shows, all else that nodes share. */
 int membership_refresh(struct engine *engine, struct error *error);
 /* The same, but any failure is `unavailable`. */
 int membership_refresh_for_client(struct engine *engine, struct error *error);
