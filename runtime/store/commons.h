@@ -56,7 +56,8 @@ typedef void (*member_visitor)(void *context, const struct member *member);
 typedef void (*parcel_visitor)(void *context, const struct parcel *parcel);
 
 /* The *stamp* rises with each join, burial, claim, release, drain, deploy and note, which also wake every
- * member. A call that is made by a buried member, and would change something, is `lost`. */
+ * member. One rise is for one of them, and one member: roll_hides_changes counts on that. A call that is made
+ * by a buried member, and would change something, is `lost`. */
 struct commons {
     /* With no partitions. Uses the run, name and terms. It is `exists`, and does nothing, if `seen_stamp` is
      * neither 0 nor still the stamp. */
