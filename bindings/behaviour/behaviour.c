@@ -16,6 +16,8 @@ static void close_machine(struct machine *machine) {
     machine_close(machine);
 }
 
+static void enter(struct machine *machine) { guard_adopt(machine ? machine->guard : NULL); }
+
 static int keep_field(lua_State *L, const char *name) {
     if (lua_getfield(L, -1, name) != LUA_TNIL) return luaL_ref(L, LUA_REGISTRYINDEX);
     lua_pop(L, 1);
@@ -55,6 +57,8 @@ const struct behaviour behaviour_lua = {
     .examine = loader_examine,
     .open = open_machine,
     .close = close_machine,
+    .enter = enter,
+    .end_thread = guard_end_thread,
     .load = load,
     .unload = unload,
     .step = fiber_step,

@@ -54,9 +54,14 @@ struct guard {
     int64_t step_ms, step_bytes;
     uintptr_t reset_frame; /* Of the outermost guard_reset under way. */
     lua_State *L;
-    timer_t timer;
     char where[LUA_IDSIZE + 16];
 };
+
+static _Thread_local struct watchdog {
+    _Atomic(struct guard *) guard;
+    timer_t timer;
+    int64_t step_ms; /* What the timer is set for; 0 while there is none. */
+} watchdog;
 
 static void on_hook(lua_State *L, lua_Debug *event);
 
@@ -79,9 +84,10 @@ static void rest_hook(lua_State *L) {
 static void on_tick(int number, siginfo_t *info, void *context) {
     (void)number, (void)context;
     if (info->si_code != SI_TIMER) return;
-    struct guard *guard = info->si_value.sival_ptr;
+    struct guard *guard =
+        atomic_load_explicit(&((struct watchdog *)info->si_value.sival_ptr)->guard, RELAXED);
     /* A short step that one tick happens to hit is left alone. */
-    if (atomic_exchange_explicit(&guard->ticked, true, RELAXED)) ask_attention(guard);
+    if (guard && atomic_exchange_explicit(&guard->ticked, true, RELAXED)) ask_attention(guard);
 }
 
 static void *refuse(struct guard *guard) {
@@ -299,7 +305,7 @@ int guard_reset(lua_State *L, lua_State *coroutine) {
 }
 
 /* The kernel is the watchdog: a timer on this thread's CPU clock, which stands still while it is idle. */
-static void start_timer(struct guard *guard) {
+static void start_timer(int64_t step_ms) {
     struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigaction(TICK_SIGNAL, &action, NULL);
     sigset_t signals;
@@ -308,12 +314,27 @@ static void start_timer(struct guard *guard) {
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 
     struct sigevent event = {
-        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL, .sigev_value.sival_ptr = guard};
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL, .sigev_value.sival_ptr = &watchdog};
     event._sigev_un._tid = gettid();
-    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &guard->timer)) memory_exhausted();
-    int64_t period_ms = guard->step_ms / TICKS_PER_LIMIT;
+    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &watchdog.timer)) memory_exhausted();
+    int64_t period_ms = step_ms / TICKS_PER_LIMIT;
     struct timespec period = {.tv_nsec = 1000000 * (period_ms < 1 ? 1 : period_ms > 100 ? 100 : period_ms)};
-    timer_settime(guard->timer, 0, &(struct itimerspec){period, period}, NULL);
+    timer_settime(watchdog.timer, 0, &(struct itimerspec){period, period}, NULL);
+    watchdog.step_ms = step_ms;
+}
+
+void guard_end_thread(void) {
+    atomic_store_explicit(&watchdog.guard, NULL, RELAXED);
+    if (watchdog.step_ms) timer_delete(watchdog.timer);
+    watchdog.step_ms = 0;
+}
+
+void guard_adopt(struct guard *guard) {
+    if (guard && guard->step_ms != watchdog.step_ms) {
+        guard_end_thread();
+        start_timer(guard->step_ms);
+    }
+    atomic_store_explicit(&watchdog.guard, guard, RELAXED);
 }
 
 struct guard *guard_open(const struct limits *limits, lua_State **L) {
@@ -327,12 +348,12 @@ struct guard *guard_open(const struct limits *limits, lua_State **L) {
     lua_newuserdatauv(*L, BALLAST_BYTES, 0);
     lua_rawsetp(*L, LUA_REGISTRYINDEX, guard);
     lua_gc(*L, LUA_GCGEN, 0, 0);
-    start_timer(guard);
+    guard_adopt(guard);
     return guard;
 }
 
 void guard_close(struct guard *guard) {
-    timer_delete(guard->timer);
+    guard_end_thread();
     lua_close(guard->L);
     spares_free(&guard->spares);
     free(guard);

@@ -121,7 +121,7 @@ struct core {
 };
 
 void core_open(struct core *core, const struct core_options *options);
-/* Opens the machine, which belongs to the calling thread from then on, as does closing. */
+/* Opens the machine, which a thread has to enter before it runs this core. */
 void core_start(struct core *core);
 void core_close(struct core *core);
 

@@ -66,7 +66,7 @@ void haul_accept(struct engine *engine, const struct haul *haul, struct buffer *
         for (struct envelope envelope; parcel_next(&unpacking, &envelope);)
             if (!is_answer(&envelope)) hand_in(engine, &envelope, inboxes);
     }
-    if (count_of(haul) && cut_soon(engine)) pthread_cond_signal(&engine->keeper_wake);
+    if (count_of(haul) && cut_soon(engine)) wake_signal(engine, &engine->keeper);
 }
 
 void haul_finish(struct engine *engine, struct haul *haul) {

@@ -12,13 +12,14 @@ enum { STRIKES = 3, MOST_WATCHED = 1024, MOST_REMEMBERED = 256, SIGNAL_STACK_BYT
 
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGABRT};
 static struct sigaction earlier_actions[COUNT_OF(fatal_signals)];
-static struct worker *_Atomic all_watched[MOST_WATCHED];
-static _Thread_local struct worker *_Atomic *watched;
+static struct hand *_Atomic all_watched[MOST_WATCHED];
+static _Thread_local struct hand *_Atomic *watched;
 static _Thread_local void *signal_stack;
 
-static bool note_step(const struct worker *worker) {
-    const struct instance *running = worker ? worker->core.running : NULL;
-    return running && write(worker->engine->crash_file, &running->place->hash, sizeof(uint64_t)) > 0;
+static bool note_step(const struct hand *hand) {
+    const struct core *core = hand ? hand->core : NULL;
+    const struct instance *running = core ? core->running : NULL;
+    return running && write(hand->engine->crash_file, &running->place->hash, sizeof(uint64_t)) > 0;
 }
 
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
@@ -77,10 +78,10 @@ void crash_close(struct engine *engine) {
     buffer_free(&engine->poisoned);
 }
 
-void crash_watch(struct worker *worker) {
-    if (worker->engine->crash_file < 0) return;
+void crash_watch(struct hand *hand) {
+    if (hand->engine->crash_file < 0) return;
     for (size_t i = 0; i < COUNT_OF(all_watched) && !watched; i++)
-        if (atomic_compare_exchange_strong(&all_watched[i], &(struct worker *){NULL}, worker))
+        if (atomic_compare_exchange_strong(&all_watched[i], &(struct hand *){NULL}, hand))
             watched = &all_watched[i];
     stack_t stack;
     if (sigaltstack(NULL, &stack) || !(stack.ss_flags & SS_DISABLE)) return; /* A sanitizer has made one. */

@@ -20,7 +20,7 @@ void cut_consider(struct engine *engine) {
             worker_rouse(worker);
         }
     }
-    if (engine->unsealed == 0) wake_signal(engine, &engine->keeper_wake);
+    if (engine->unsealed == 0) wake_signal(engine, &engine->keeper);
 }
 
 bool cut_soon(struct engine *engine) {
@@ -112,7 +112,7 @@ static void hand_out(struct engine *engine) {
 
 void cut_commit(struct engine *engine) {
     struct error error = {.code = STEMMA_OK};
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
     bool written = store_cut(engine, &error);
     if (!error.code) hand_out(engine);
     pthread_mutex_lock(&engine->lock);
@@ -126,5 +126,4 @@ void cut_commit(struct engine *engine) {
     EACH_WORKER(worker, engine) if (worker->crowded) worker_rouse(worker);
     if (engine->forcing || engine->cuts_barred) pthread_cond_broadcast(&engine->settled);
     cut_consider(engine);
-    wake_deferred(engine);
 }

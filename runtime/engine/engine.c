@@ -10,8 +10,11 @@ uint64_t engine_random(struct engine *engine) {
 
 int engine_open(const struct engine_options *options, struct engine **opened, struct error *error) {
     struct engine *engine = memory_alloc(sizeof *engine);
-    *engine = (struct engine){
-        .options = *options, .crash_file = -1, .commit_due_ms = NEVER_MS, .rewind_ms = NEVER_MS};
+    *engine = (struct engine){.options = *options,
+                              .crash_file = -1,
+                              .commit_due_ms = NEVER_MS,
+                              .rewind_ms = NEVER_MS,
+                              .tidy_ms = NEVER_MS};
     engine->alone = (struct fleet){.engines = {engine}, .count = 1};
     engine->fleet = options->fleet ? options->fleet : &engine->alone;
     unsigned workers = options->workers ? options->workers : uv_available_parallelism();
@@ -21,7 +24,6 @@ int engine_open(const struct engine_options *options, struct engine **opened, st
     engine->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&engine->deploying, NULL);
     pthread_mutex_init(&engine->publishing, NULL);
-    pthread_cond_init(&engine->keeper_wake, NULL);
     pthread_cond_init(&engine->settled, NULL);
     int rc = recovery_run(engine, error);
     if (rc) engine_close(engine, false);
@@ -32,10 +34,7 @@ int engine_open(const struct engine_options *options, struct engine **opened, st
 void engine_start(struct engine *engine) {
     pthread_mutex_lock(&engine->lock);
     engine->started = true;
-    EACH_WORKER(worker, engine) {
-        worker->thread = thread_start(worker_main, worker, "stemma-worker", THREAD_PLAIN);
-    }
-    engine->keeper = thread_start(keeper_main, engine, "stemma-store", THREAD_WITH_SOCKETS);
+    hands_start(engine);
     if (engine->membership) membership_start(engine);
     pthread_mutex_unlock(&engine->lock);
 }
@@ -50,12 +49,8 @@ static void stop_threads(struct engine *engine, bool commit) {
     pthread_mutex_lock(&engine->lock);
     if (commit) cut_force(engine);
     if (commit && !errands_are_drained(engine) && !engine->failure.code) errands_drain(engine);
-    engine->stopping = true;
-    EACH_WORKER(worker, engine) worker_rouse(worker);
-    pthread_cond_signal(&engine->keeper_wake);
+    hands_stop(engine);
     pthread_mutex_unlock(&engine->lock);
-    pthread_join(engine->keeper, NULL);
-    EACH_WORKER(worker, engine) pthread_join(worker->thread, NULL);
 }
 
 void engine_close(struct engine *engine, bool commit) {
@@ -68,10 +63,11 @@ void engine_close(struct engine *engine, bool commit) {
     pthread_mutex_unlock(&engine->lock);
     EACH_WORKER(worker, engine) {
         if (!engine->started) core_close(&worker->core);
-        struct buffer *buffers[] = {&worker->inbox, &worker->loaded, &worker->rows, &worker->transit,
-                                    &worker->outputs};
+        struct buffer *buffers[] = {&worker->inbox,       &worker->loaded,  &worker->rows,
+                                    &worker->transit,     &worker->outputs, &worker->shift.inbox,
+                                    &worker->shift.loaded};
         for (size_t i = 0; i < COUNT_OF(buffers); i++) buffer_free(buffers[i]);
-        pthread_cond_destroy(&worker->wake);
+        buffer_free(&engine->answers[worker - engine->workers]);
     }
     crash_close(engine);
     catalog_close(&engine->catalog);
@@ -82,7 +78,8 @@ void engine_close(struct engine *engine, bool commit) {
     pthread_mutex_destroy(&engine->lock);
     pthread_mutex_destroy(&engine->deploying);
     pthread_mutex_destroy(&engine->publishing);
-    pthread_cond_destroy(&engine->keeper_wake);
+    hands_free(engine);
+    free(engine->answers);
     pthread_cond_destroy(&engine->settled);
     free(engine->workers);
     free(engine);

@@ -1,4 +1,4 @@
-/* The thread that waits for the store, so that no worker has to. */
+/* The role that waits for the store, so that no worker has to. */
 #include "engine/parts.h"
 #include "store/row.h"
 
@@ -11,7 +11,7 @@ void keeper_fail(struct engine *engine, const struct error *error) {
     engine->buried = engine->membership && error->code == STEMMA_LOST;
     engine->failure = *error;
     engine->failure.code = STEMMA_UNAVAILABLE;
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
     if (engine->options.on_failure) engine->options.on_failure(engine->options.context, &engine->failure);
     pthread_mutex_lock(&engine->lock);
     ticket_fail_all(engine, &engine->failure);
@@ -61,7 +61,7 @@ static void serve_loads(struct engine *engine, struct buffer *answers) {
     loading.engine = engine;
     loading.answers = answers;
     engine->loads = (struct buffer){0};
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
     for (struct bytes rest = buffer_bytes(&requests); rest.size && !error.code;)
         load_batch(&loading, &rest, &error);
     buffer_free(&requests);
@@ -74,7 +74,6 @@ static void serve_loads(struct engine *engine, struct buffer *answers) {
         if (rows->size) worker_rouse(worker);
         buffer_recycle(rows);
     }
-    wake_deferred(engine);
 }
 
 static bool is_scan_due(struct engine *engine) {
@@ -96,7 +95,7 @@ static void wake_dormant(struct engine *engine) {
     engine->scan_forced = false;
     engine->scanned_ms = clock_real_ms(engine);
     engine->wake_exact = true;
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
     struct buffer keys = {0};
     struct error error;
     int64_t next_ms = NEVER_MS;
@@ -122,7 +121,7 @@ static void wake_dormant(struct engine *engine) {
 static int64_t tidy(struct engine *engine) {
     struct error error;
     bool more = false;
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
     int rc = engine->options.store->tidy(engine->options.store, engine_now_ms(engine), &more, &error);
     pthread_mutex_lock(&engine->lock);
     if (rc) keeper_fail(engine, &error);
@@ -150,9 +149,9 @@ static int64_t next_duty_ms(struct engine *engine, int64_t real_ms, int64_t tidy
     return earlier(until_ms, heap_next_ms(&engine->tickets.deadlines));
 }
 
-static void do_work(struct engine *engine, struct buffer *answers) {
+static void do_work(struct engine *engine) {
     engine->keeper_busy = true;
-    if (engine->loads.size) serve_loads(engine, answers);
+    if (engine->loads.size) serve_loads(engine, engine->answers);
     if (cut_is_open(engine) && !engine->unsealed && !engine->failure.code) cut_commit(engine);
     ticket_expire(engine);
     if (is_scan_due(engine) && !engine->failure.code) wake_dormant(engine);
@@ -160,29 +159,20 @@ static void do_work(struct engine *engine, struct buffer *answers) {
     settle_notify(engine);
 }
 
-void *keeper_main(void *context) {
-    struct engine *engine = context;
-    struct buffer *answers = memory_zeroed(engine->options.workers * sizeof *answers);
-    int64_t tidy_ms = clock_real_ms(engine) + TIDY_PERIOD_MS;
-    pthread_mutex_lock(&engine->lock);
+int64_t keeper_serve(struct engine *engine) {
     while (!engine->stopping && !engine->failure.code) {
         int64_t real_ms = clock_real_ms(engine);
         bool set_back =
             engine->commit_due_ms != NEVER_MS && engine->commit_due_ms > real_ms + COMMIT_DELAY_MS;
         engine->commit_forced |= engine->commit_due_ms <= real_ms || set_back;
-        tidy_ms = earlier(tidy_ms, real_ms + TIDY_PERIOD_MS);
+        engine->tidy_ms = earlier(engine->tidy_ms, real_ms + TIDY_PERIOD_MS);
+        wake_defer(engine);
         cut_consider(engine);
-        if (keeper_has_work(engine)) {
-            do_work(engine, answers);
-            if (tidy_ms && tidy_ms <= real_ms) tidy_ms = tidy(engine); /* Once in a while also under load. */
-        } else if (tidy_ms <= real_ms) {
-            tidy_ms = tidy(engine);
-        } else {
-            clock_wait(engine, &engine->keeper_wake, next_duty_ms(engine, real_ms, tidy_ms));
-        }
+        bool has_work = keeper_has_work(engine);
+        if (!has_work && engine->tidy_ms > real_ms) return next_duty_ms(engine, real_ms, engine->tidy_ms);
+        if (has_work) do_work(engine);
+        /* Once in a while also under load. */
+        if (engine->tidy_ms <= real_ms && (engine->tidy_ms || !has_work)) engine->tidy_ms = tidy(engine);
     }
-    pthread_mutex_unlock(&engine->lock);
-    for (unsigned i = 0; i < engine->options.workers; i++) buffer_free(&answers[i]);
-    free(answers);
-    return NULL;
+    return NEVER_MS;
 }

@@ -18,11 +18,34 @@ struct job {
     void *context;
 };
 
-struct worker {
+/* The work of a worker, or of the keeper. One thread has it at a time. */
+struct role {
+    struct hand *hand;
+    struct worker *worker; /* NULL for the keeper. */
+};
+
+struct hand {
     struct engine *engine;
+    struct role *role;
     pthread_t thread;
     pthread_cond_t wake;
-    atomic_bool called; /* It has something to look at. */
+    bool asleep; /* And not about to be woken. */
+    int64_t until_ms;
+    struct core *_Atomic core; /* What it is running. */
+};
+
+/* What a worker takes with it when it lets go of the lock, and keeps between batches. */
+struct shift {
+    struct buffer inbox, loaded;
+    uint64_t committed, evicted, changes;
+    bool forced_chores, bereaved, busy;
+};
+
+struct worker {
+    struct engine *engine;
+    struct role role;
+    struct shift shift;
+    bool called; /* It has something to look at. */
     bool idle;
 
     struct buffer inbox;  /* Envelopes. */
@@ -70,7 +93,7 @@ struct tickets {
 struct wakes {
     bool deferred;
     unsigned count;
-    pthread_cond_t *conditions[8];
+    struct hand *hands[8];
 };
 
 struct engine {
@@ -91,8 +114,9 @@ struct engine {
     atomic_uint_least64_t draws;
 
     pthread_mutex_t lock;
-    pthread_cond_t keeper_wake, settled;
-    pthread_t keeper;
+    pthread_cond_t settled;
+    struct hand *hands;
+    struct role keeper;
     struct wakes wakes;
     bool started, stopping;
     unsigned forcing; /* Threads that wait for a commit. */
@@ -117,6 +141,8 @@ struct engine {
     int64_t commit_due_ms; /* In real time. */
 
     struct buffer loads;
+    struct buffer *answers; /* To those, for each worker. The keeper's alone, as is the next. */
+    int64_t tidy_ms;
     bool keeper_busy;
     /* Of instances that are not resident. The first may be too early, unless it is exact. */
     int64_t next_wake_ms, rewind_ms;
@@ -138,12 +164,15 @@ int64_t clock_coarse_ms(void);
 /* With the lock. NEVER_MS waits until it is signalled. */
 void clock_wait(struct engine *engine, pthread_cond_t *condition, int64_t until_real_ms);
 
-/* wake.c. Between the first and the last of these, the second only notes whom to wake. */
+/* hand.c. Waking a thread takes microseconds, for which the others should not wait at the lock. So after the
+ * first of these, the second only notes whom to wake, and the lock must be let go by the third. */
 static inline void wake_defer(struct engine *engine) { engine->wakes.deferred = true; }
-void wake_signal(struct engine *engine, pthread_cond_t *condition);
-/* The first lets go of the lock meanwhile, if there is anyone to wake, and the second for good. */
-void wake_deferred(struct engine *engine);
+void wake_signal(struct engine *engine, struct role *role);
 void wake_and_unlock(struct engine *engine);
+void hands_start(struct engine *engine);
+/* It lets go of the lock meanwhile. */
+void hands_stop(struct engine *engine);
+void hands_free(struct engine *engine);
 
 /* recovery.c; without the lock. */
 int recovery_run(struct engine *engine, struct error *error);
@@ -155,7 +184,9 @@ int recovery_find_lost(struct engine *engine, const struct partitions *partition
 /* worker.c */
 /* Has each in turn do this between two batches, and lets go of the lock meanwhile. `run` may be NULL. */
 void workers_visit(struct engine *engine, void (*run)(struct core *, void *), void *context);
-void *worker_main(void *context);
+/* Works until there is nothing to do, and gives the real time at which there next will be. Like keeper_serve,
+ * it may leave wakes deferred. */
+int64_t worker_serve(struct worker *worker);
 void worker_rouse(struct worker *worker);
 /* For its inbox: at once, or with the rest of this thread's batch. */
 void worker_rouse_soon(struct worker *worker);
@@ -174,8 +205,8 @@ static inline bool cut_is_open(const struct engine *engine) { return engine->com
 /* The keeper's: stores a sealed cut and hands out its outputs, letting go of the lock meanwhile. */
 void cut_commit(struct engine *engine);
 
-/* keeper.c: the store's thread. */
-void *keeper_main(void *context);
+/* keeper.c: the role that waits for the store. */
+int64_t keeper_serve(struct engine *engine);
 bool keeper_has_work(struct engine *engine);
 /* Stops everything for good. It lets go of the lock meanwhile. */
 void keeper_fail(struct engine *engine, const struct error *error);
@@ -216,8 +247,8 @@ int deploy_read_source(void *engine, const struct version *version, struct buffe
 /* crash.c; without the lock. */
 int crash_open(struct engine *engine, struct error *error);
 void crash_close(struct engine *engine);
-/* On the worker's thread, around its life. */
-void crash_watch(struct worker *worker);
+/* On the thread itself, around its life. */
+void crash_watch(struct hand *hand);
 void crash_unwatch(void);
 
 #endif

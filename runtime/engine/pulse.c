@@ -10,7 +10,7 @@ static void set_clock(struct engine *engine, int64_t database_ms, int64_t asked_
     engine->origin_ms = origin_ms;
     if (!engine->started) return;
     EACH_WORKER(worker, engine) worker_rouse(worker);
-    pthread_cond_signal(&engine->keeper_wake);
+    wake_signal(engine, &engine->keeper);
 }
 
 /* Without the lock. */

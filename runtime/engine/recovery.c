@@ -12,9 +12,11 @@ static void open_workers(struct engine *engine) {
     const struct engine_options *options = &engine->options;
     engine->workers =
         memory_checked(aligned_alloc(_Alignof(struct worker), options->workers * sizeof *engine->workers));
+    engine->answers = memory_zeroed(options->workers * sizeof *engine->answers);
     EACH_WORKER(worker, engine) {
         *worker = (struct worker){.engine = engine, .sealed = engine->cut, .next_ms = NEVER_MS};
-        pthread_cond_init(&worker->wake, NULL);
+        worker->role.worker = worker;
+        worker->shift.busy = true;
         core_open(&worker->core, &(struct core_options){.index = (unsigned)(worker - engine->workers),
                                                         .workers = options->workers,
                                                         .behaviour = options->behaviour,

@@ -18,7 +18,7 @@ static bool halt(struct engine *engine) {
 static void resume(struct engine *engine) {
     engine->halted = engine->cuts_barred = false;
     EACH_WORKER(worker, engine) worker_rouse(worker);
-    pthread_cond_signal(&engine->keeper_wake);
+    wake_signal(engine, &engine->keeper);
 }
 
 /* Takes the envelopes for these partitions out of `from`, and gives them to `to` or else to their workers. */

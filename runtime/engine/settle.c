@@ -56,7 +56,7 @@ static void move_clock(const struct fleet *fleet, int64_t now_ms) {
     EACH_ENGINE(engine, fleet) engine->virtual_ms = now_ms;
     EACH_ENGINE(engine, fleet) {
         EACH_WORKER(worker, engine) if (worker->next_ms <= now_ms) worker_rouse(worker);
-        if (keeper_has_work(engine)) pthread_cond_signal(&engine->keeper_wake);
+        if (keeper_has_work(engine)) wake_signal(engine, &engine->keeper);
     }
 }
 
@@ -97,7 +97,7 @@ static bool check_dormant(struct engine *engine) {
     if (engine->wake_exact || engine->next_wake_ms == NEVER_MS) return false;
     if (force_commit(engine)) return true;
     engine->scan_forced = true;
-    pthread_cond_signal(&engine->keeper_wake);
+    wake_signal(engine, &engine->keeper);
     return true;
 }
 

@@ -180,8 +180,7 @@ uint64_t engine_ask(struct engine *engine, const struct ask *ask, answer_handler
         worker_post(engine, &envelope);
     }
     if (ticket && envelope.time_ms) {
-        if (envelope.time_ms < heap_next_ms(&engine->tickets.deadlines))
-            wake_signal(engine, &engine->keeper_wake);
+        if (envelope.time_ms < heap_next_ms(&engine->tickets.deadlines)) wake_signal(engine, &engine->keeper);
         heap_put(&engine->tickets.deadlines, &ticket->slot, envelope.time_ms, ticket->number);
     }
     wake_and_unlock(engine);

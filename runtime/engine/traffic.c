@@ -4,7 +4,7 @@
 
 void traffic_send(struct engine *engine, const struct envelope *envelope) {
     envelope_pack(&engine->membership->next.envelopes, envelope);
-    if (!cut_is_open(engine)) pthread_cond_signal(&engine->keeper_wake);
+    if (!cut_is_open(engine)) wake_signal(engine, &engine->keeper);
 }
 
 void traffic_seal(struct engine *engine) {

@@ -1,14 +1,12 @@
 /* A worker runs steps in short batches, and takes the lock between them to trade with the rest. */
-#include <sched.h>
-
 #include "engine/membership.h"
 #include "store/row.h"
 
-enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024, SPINS = 200, YIELDS = 100 };
+enum { BATCH_STEPS = 512, BATCH_ASKS = 16, WAKE_SLACK = 1024 };
 
 void worker_rouse(struct worker *worker) {
-    atomic_store_explicit(&worker->called, true, memory_order_relaxed);
-    if (worker->idle) wake_signal(worker->engine, &worker->wake);
+    worker->called = true;
+    if (worker->idle) wake_signal(worker->engine, &worker->role);
     worker->idle = false;
 }
 
@@ -121,14 +119,14 @@ static void publish(struct worker *worker, bool busy) {
                      (worker->dirty && worker->crowded && !busy && engine->options.virtual_time);
     if (worker->dirty) engine->wake_exact = false;
     if (worker->dirty && worker->sealed == engine->cut && cut_soon(engine)) calls_keeper |= !worker->urgent;
-    if (calls_keeper) wake_signal(engine, &engine->keeper_wake);
+    if (calls_keeper) wake_signal(engine, &engine->keeper);
 }
 
 static void seal(struct worker *worker) {
     struct engine *engine = worker->engine;
     struct core *core = &worker->core;
     uint64_t number = engine->cut;
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
     core_seal(core, number, &worker->rows, &worker->transit);
     struct buffer outputs = worker->outputs;
     worker->outputs = core->outputs;
@@ -139,17 +137,16 @@ static void seal(struct worker *worker) {
     wake_defer(engine);
     if (core->posted) hand_over_messages(worker);
     engine->chores_done = false;
-    worker->called = true; /* Sealing may have sent roll-ups. */
+    worker->called |= core->queue || core->counts.ready; /* Sealing may have sent roll-ups. */
     worker->sealed = number;
     worker->dirty = worker->urgent = false;
-    if (--engine->unsealed == 0) wake_signal(engine, &engine->keeper_wake);
-    wake_deferred(engine);
+    if (--engine->unsealed == 0) wake_signal(engine, &engine->keeper);
 }
 
 static void do_job(struct worker *worker) {
     struct engine *engine = worker->engine;
     const struct job *job = worker->job;
-    pthread_mutex_unlock(&engine->lock);
+    wake_and_unlock(engine);
     worker->core.now_ms = engine_now_ms(engine);
     if (job->run) job->run(&worker->core, job->context);
     pthread_mutex_lock(&engine->lock);
@@ -170,13 +167,6 @@ void workers_visit(struct engine *engine, void (*run)(struct core *, void *), vo
     engine->visiting = false;
     pthread_cond_broadcast(&engine->settled);
 }
-
-/* What a worker takes with it when it lets go of the lock, and keeps between batches. */
-struct shift {
-    struct buffer inbox, loaded;
-    uint64_t committed, evicted, changes;
-    bool forced_chores, bereaved, busy, sent;
-};
 
 static bool is_batch_over(const struct core *core) {
     const struct worker *worker = CONTAINER_OF(core, struct worker, core);
@@ -215,49 +205,24 @@ static bool work(struct worker *worker, struct shift *shift) {
     shift->busy = run_steps(worker);
     if (shift->committed != shift->evicted || !shift->busy)
         core_evict(core, shift->evicted = shift->committed);
-    shift->sent = core->posted;
     return happened || core->counts.steps != steps;
 }
 
-static inline void relax(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
-/* An answer from another worker is often a few microseconds away, which is less than a sleep costs. After the
- * first of those it yields, as the other may be waiting for this very core. */
-static void spin(struct worker *worker) {
-    pthread_mutex_unlock(&worker->engine->lock);
-    for (unsigned i = 0; i < SPINS + YIELDS && !atomic_load_explicit(&worker->called, memory_order_relaxed);
-         i++) {
-        if (i < SPINS) relax();
-        if (i >= SPINS) sched_yield();
-    }
-    pthread_mutex_lock(&worker->engine->lock);
-}
-
-static void rest(struct worker *worker) {
+static int64_t rest(struct worker *worker) {
     struct engine *engine = worker->engine;
     bool held = must_pause(worker);
     int64_t until_ms = engine->options.virtual_time || held ? NEVER_MS : worker->next_ms;
-    int64_t chore_ms = worker->has_chores && !held
-                           ? core_next_chore_ms(&worker->core, clock_real_ms(worker->engine))
-                           : NEVER_MS;
-    if (chore_ms < until_ms) until_ms = chore_ms;
+    int64_t chore_ms =
+        worker->has_chores && !held ? core_next_chore_ms(&worker->core, clock_real_ms(engine)) : NEVER_MS;
     worker->idle = true;
     settle_notify(engine);
-    clock_wait(engine, &worker->wake, until_ms);
-    worker->idle = false;
-    worker->called = true;
+    return chore_ms < until_ms ? chore_ms : until_ms;
 }
 
 static void begin_shift(struct worker *worker, struct shift *shift) {
     struct engine *engine = worker->engine;
     EACH_WORKER(other, engine) if (is_swamped(worker)) worker_rouse(other);
-    atomic_store_explicit(&worker->called, false, memory_order_relaxed);
+    worker->called = false;
     buffer_swap(&worker->inbox, &shift->inbox);
     buffer_swap(&worker->loaded, &shift->loaded);
     shift->committed = engine->committed;
@@ -270,43 +235,32 @@ static void begin_shift(struct worker *worker, struct shift *shift) {
     EACH_WORKER(other, engine) shift->changes += other->counts.steps + other->counts.holds;
 }
 
-void *worker_main(void *context) {
-    struct worker *worker = context;
+int64_t worker_serve(struct worker *worker) {
     struct engine *engine = worker->engine;
     struct core *core = &worker->core;
-    struct shift shift = {.busy = true};
-    core_start(core);
+    struct shift *shift = &worker->shift;
     /* In virtual time, the order of steps must not depend on how long they take. */
     if (!engine->options.virtual_time) core->is_wanted = is_batch_over;
-    crash_watch(worker);
-    pthread_mutex_lock(&engine->lock);
+    worker->idle = false;
+    worker->called = true;
     while (!engine->stopping) {
         if (core->failure.code && !engine->failure.code) keeper_fail(engine, &core->failure);
         wake_defer(engine);
-        publish(worker, shift.busy);
+        publish(worker, shift->busy);
         cut_consider(engine);
-        wake_deferred(engine);
         if (worker->job) {
             do_job(worker);
         } else if (worker->sealed != engine->cut && !engine->failure.code) {
             seal(worker);
-        } else if ((shift.busy || worker->called) && !must_pause(worker)) {
-            begin_shift(worker, &shift);
-            pthread_mutex_unlock(&engine->lock);
-            bool happened = work(worker, &shift);
+        } else if ((shift->busy || worker->called) && !must_pause(worker)) {
+            begin_shift(worker, shift);
+            wake_and_unlock(engine);
+            bool happened = work(worker, shift);
             pthread_mutex_lock(&engine->lock);
             if (happened) engine->chores_done = false;
-        } else if (shift.sent) {
-            shift.sent = false;
-            spin(worker);
-        } else if (!engine->stopping) {
-            rest(worker);
+        } else {
+            return rest(worker);
         }
     }
-    pthread_mutex_unlock(&engine->lock);
-    crash_unwatch();
-    core_close(core);
-    buffer_free(&shift.inbox);
-    buffer_free(&shift.loaded);
-    return NULL;
+    return NEVER_MS;
 }
