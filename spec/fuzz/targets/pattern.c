@@ -4,7 +4,7 @@
 #include "behaviour/sandbox.h"
 #include "fuzz.h"
 
-enum { MOST_PATTERN_BYTES = 40, MOST_SUBJECT_BYTES = 40, MOST_REPEATS = 4 };
+enum { MOST_PATTERN_BYTES = 40, MOST_SUBJECT_BYTES = 40, MOST_DOUBLINGS = 20, REPEAT_DOUBLINGS = 5 };
 
 static const char compare[] =
     "local ours, theirs, pattern, replacement, subject = ...\n"
@@ -42,11 +42,12 @@ static struct machine *open_machine(void) {
     return machine;
 }
 
-/* Lua's own matcher cannot be stopped, and takes time that is exponential in the repeats. */
+/* Lua's own matcher cannot be stopped, and takes time that is exponential in the repeats and options. */
 static bool is_quick(struct bytes pattern, struct bytes subject) {
-    size_t repeats = 0;
-    for (size_t i = 0; i < pattern.size; i++) repeats += pattern.data[i] && strchr("*+-", pattern.data[i]);
-    return repeats <= MOST_REPEATS && pattern.size <= MOST_PATTERN_BYTES &&
+    size_t doublings = 0;
+    for (const char *at = pattern.data; at < pattern.data + pattern.size; at++)
+        doublings += *at && strchr("*+-", *at) ? REPEAT_DOUBLINGS : *at == '?';
+    return doublings <= MOST_DOUBLINGS && pattern.size <= MOST_PATTERN_BYTES &&
            subject.size <= MOST_SUBJECT_BYTES;
 }
 
