@@ -42,6 +42,7 @@ modes.describe_once("a step that never ends #threads", function(deploy)
     ["the reader of load"] = "load(function() return ' ' end)",
     ["a predicate"] = "self.state.touched = nil self:wait(spin)",
     ["a pattern"] = "string.find(('a'):rep(5000), 'a-a-a-a-a-b')",
+    ["a pattern's options"] = "string.find(('a'):rep(60), ('a?'):rep(60) .. 'b')",
     ["gmatch"] = "for _ in ('a'):rep(5000):gmatch('.*.*.*.*b') do end",
     ["a balanced pattern"] = "string.gsub(('('):rep(1 << 22), '%b()', '')",
     ["table.move"] = "table.move({}, 1, math.maxinteger - 1, 2)",
@@ -60,6 +61,19 @@ modes.describe_once("a step that never ends #threads", function(deploy)
 
   it("is told by its file and line", function()
     assert.matches("script.lua:1:", error_of(deploy, "spin()", SHORT).message, 1, true)
+  end)
+
+  it("is stopped on whichever thread a chain of calls has taken its worker to", function()
+    local node = deploy([[
+      local link = stemma.process("link", { on_demand = true })
+      function link.on:pass(left)
+        while left == 0 do end
+        return self:call("/link:" .. left - 1, "pass", left - 1)
+      end
+    ]], SHORT)
+    for length = 1, 4 do
+      assert.matches("CPU time", node:error_of("call", "/link:first", "pass", 3 * length).message)
+    end
   end)
 
   it("is stopped in a query", function()

@@ -54,17 +54,36 @@ local function compare_sql()
   end
 end
 
-local function compare_http(title, url, rate)
-  compare("http, and wrk, on " .. title, function() return rate { deed = "http", url = url } end,
-    function() return rate_of({ "wrk", "-t1", "-c64", "-d", SECONDS, url }, "Requests/sec:%s*([%d.]+)") end)
+-- A server spends time on each header, so the others send those of `self:http`.
+local HEADERS = { "Accept: */*", "Idempotency-Key: " .. ("0"):rep(32), "User-Agent: stemma/0.0.0" }
+
+local function wrk_rate(url, headers)
+  local words = { "wrk", "-t1", "-c64", "-d", SECONDS, url }
+  for _, header in ipairs(headers) do table.move({ "-H", header }, 1, 2, #words + 1, words) end
+  return rate_of(words, "Requests/sec:%s*([%d.]+)")
+end
+
+local function libcurl_rate(input)
+  local folder <close> = files.scratch()
+  local program = folder.path .. "/libcurl"
+  local made = shell.run { "cc", "-O2", "-o", program, "bench/effects/libcurl.c", "-lcurl" }
+  assert(made.status == 0, made.err)
+  return rate_of({ program, input.url, SECONDS, table.unpack(HEADERS) }, ".*")
+end
+
+local function compare_http(title, url, rate, headers)
+  compare(title, function() return rate { deed = "http", url = url } end,
+    function() return wrk_rate(url, headers or HEADERS) end)
 end
 
 compare_sql()
 do
   local small <close> = shell.start { "lua5.4", "spec/fixtures/web_server.lua" }
   local url = "http://127.0.0.1:" .. small:line() .. "/"
-  compare_http("a small server in Lua", url, synced_rate)
-  compare_http("the same, with the store in memory", url, stemma_rate)
+  compare_http("http, and wrk, on a small server in Lua", url, synced_rate)
+  compare_http("the same, with wrk sending no header but Host", url, synced_rate, {})
+  compare_http("the first, with the store in memory", url, stemma_rate)
+  compare_http("libcurl alone, and wrk", url, libcurl_rate)
 end
 local quick <close> = server.start()
-compare_http("a server in C", quick.url .. "/healthz", synced_rate)
+compare_http("http, and wrk, on a server in C", quick.url .. "/healthz", synced_rate)
