@@ -41,6 +41,16 @@ describe("a token #threads", function()
     end
   end)
 
+  it("cannot send dead letters past its prefix by naming the property twice", function()
+    local token = mint("role=admin&path=/queue:mine")
+    local headers = { Authorization = "Bearer " .. token, Accept = "application/json" }
+    headers["Content-Type"] = "application/msgpack"
+    local twice = "\x82\xabdead_letter\xac/queue:other\xabdead_letter\xc0"
+    assert.are.equal(403, bank:request("POST /v1/start/queue:mine", twice, headers).status)
+    assert.are.equal(200, as(token, "POST /v1/start/queue:mine").status)
+    assert.are.equal(403, bank:request("POST /v1/configure/queue:mine", twice, headers).status)
+  end)
+
   it("is printed alone by the command, is listed without its secret, and can be revoked", function()
     local token = bank:run { "token", "--role", "read", "--name", "dashboard" }.out:match("^(%S+)\n$")
     local connection <close> = bank:connect(token)

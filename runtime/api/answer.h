@@ -32,13 +32,10 @@ static inline bool answer_is(const msgpack_object *map, const char *key, const c
 /* For what we or a node have packed. Anything malformed reads as nil. The caller frees the tree. */
 struct tree answer_parse(struct bytes packed);
 /* STEMMA_OK if the code is none of ours. */
-static inline enum error_code answer_code_named(struct bytes name) {
+static inline enum error_code answer_code(struct bytes name) {
     for (enum error_code code = STEMMA_NOT_FOUND; code <= STEMMA_UNAVAILABLE; code++)
         if (bytes_equal(name, bytes_of(error_name(code)))) return code;
     return STEMMA_OK;
-}
-static inline enum error_code answer_code(const msgpack_object *error) {
-    return answer_code_named(answer_text(error, "code"));
 }
 
 /* Whether a packed error has this code of ours, and is no instance's failure that happens to share it. */

@@ -152,7 +152,7 @@ int operation_ask_for(struct node *node, const struct ask *ask, struct buffer *p
                       struct error *error) {
     if (operation_await(node, ask, packed))
         return answer ? tree_parse(answer, buffer_bytes(packed), ANSWER_LEVELS, error) : 0;
-    enum error_code code = answer_code_named(packed_text(buffer_bytes(packed), "code"));
+    enum error_code code = answer_code(packed_text(buffer_bytes(packed), "code"));
     struct bytes message = packed_text(buffer_bytes(packed), "message");
     return error_set(error, code ? code : STEMMA_FAILED, "%.*s", BYTES_ARGS(message));
 }

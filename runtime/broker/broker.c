@@ -36,13 +36,17 @@ int broker_check_headers(struct bytes *headers, struct error *error) {
     return rc;
 }
 
+/* Every pair is looked at: a key may come twice, and a later nil leaves the earlier value in force. */
 int broker_check_dead_letter(struct bytes properties, struct bytes prefix, struct error *error) {
-    struct bytes target = packed_text(properties, "dead_letter");
-    if (!target.size || !prefix.size || path_within(target, prefix) ||
-        bytes_equal(target, BYTES(BROKER_DEAD_LETTERS)))
-        return 0;
-    return error_set(error, STEMMA_REFUSED, "dead_letter: this token does not reach %s",
-                     quote_text(target).text);
+    msgpack_object_kv pair;
+    for (struct packed_pairs pairs = packed_pairs(properties); packed_next_pair(&pairs, &pair);) {
+        struct bytes target = tree_text(&pair.val);
+        if (!bytes_equal(tree_text(&pair.key), BYTES("dead_letter")) || !target.size) continue;
+        if (prefix.size && !path_within(target, prefix) && !bytes_equal(target, BYTES(BROKER_DEAD_LETTERS)))
+            return error_set(error, STEMMA_REFUSED, "dead_letter: this token does not reach %s",
+                             quote_text(target).text);
+    }
+    return 0;
 }
 
 struct message *holding_find(struct instance *instance, enum holding kind, uint64_t about) {

@@ -30,7 +30,7 @@ static const unsigned short statuses[] = {
 };
 
 static unsigned status_of(struct bytes error) {
-    enum error_code code = answer_code_named(packed_text(error, "code"));
+    enum error_code code = answer_code(packed_text(error, "code"));
     if (!code) return STATUS_UNPROCESSABLE; /* The user's own failure. */
     /* These would blame the request, or its token, for what went wrong inside an instance. */
     if ((code == STEMMA_BAD_VALUE || code == STEMMA_LIMIT) && packed_has(error, "source"))
