@@ -62,6 +62,16 @@ describe("an HTTP call over the network #threads", function()
     assert.are.same({ count = 2 }, call(node, { url = site.url .. "/b?do=cut,200" }).json)
   end)
 
+  it("joins the lines of a folded header", function()
+    local response = call(node, { url = site.url .. "/a?do=fold" })
+    assert.are.same({ link = "a, c; d at=http://e", other = "b" }, response.headers)
+  end)
+
+  it("names no port when a redirect leads to a file", function()
+    assert.are.equal("GET request: the URL of a redirect is neither http nor https",
+      call(node, { url = site.url .. "/a?do=302&location=file:///none" }).message)
+  end)
+
   it("unpacks an answer that was asked for compressed, and finds a secret in it", function()
     assert.are.same({ "[secret KEY]" }, call(node, { url = site.url .. "/a?do=gzip", secret = "headers" }).json)
   end)

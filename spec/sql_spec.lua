@@ -234,6 +234,13 @@ describe("a transaction", function()
         end)
       end ]], pg:url("one"), { database_connections = 1 })
     node:call("/main", "all", { "db: savepoint s", "db: update t set n = 1", "db: rollback to savepoint s" })
+    for _, text in ipairs { "db: ROLLBACK\nTO\ts", 'db: rollback work to"s"', "lite: rollback transaction to s" } do
+      local name = text:match("%a+")
+      node:call("/main", "all", { name .. ": savepoint s", name .. ": create table gone (n int)", text })
+    end
+    for _, text in ipairs { "db: rollback work", "lite: rollback transaction to_m" } do
+      assert.are.equal("refused", select(2, pcall(node.call, node, "/main", "all", { text })).code)
+    end
     node:call("/main", "all", { "db: set local search_path = tenant", "two: select 1" })
     node:call("/main", "all", { "db: set search_path = tenant", "db: update public.t set n = n + 2" })
     assert.are.equal(4, total(node))

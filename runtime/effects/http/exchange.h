@@ -37,6 +37,7 @@ struct exchange {
     GArray *fields; /* Of headers, with their names in lower case. */
     struct buffer content;
     size_t field_bytes;
+    guint last_field; /* The index of the one that was last added to. */
 
     struct error error;
     bool sent;       /* A server may have acted on it. */
@@ -55,7 +56,8 @@ bool exchange_redirect(struct exchange *exchange);
 void exchange_finish(struct exchange *exchange, bool attended);
 void exchange_clear(struct exchange *exchange);
 
-/* Both are false past the limit on a response's size. */
+/* Both are false past the limit on a response's size. A value with no name is dropped, unless it begins with
+ * a blank: then it is a folded line of the last. */
 bool exchange_add_field(struct exchange *exchange, struct bytes name, struct bytes value);
 bool exchange_add_content(struct exchange *exchange, struct bytes content);
 /* The answer has not come, for a reason that may pass. */

@@ -170,6 +170,7 @@ static bool go_to(struct exchange *exchange, const char *url, enum error_code co
     curl_url_get(exchange->url, CURLUPART_PORT, &exchange->port, CURLU_DEFAULT_PORT);
     curl_url_get(exchange->url, CURLUPART_SCHEME, &exchange->scheme, 0);
     if (!g_strcmp0(exchange->scheme, "http") || !g_strcmp0(exchange->scheme, "https")) return true;
+    free_origin(exchange);
     return !error_set(&exchange->error, STEMMA_REFUSED, "%s is neither http nor https", what);
 }
 

@@ -7,23 +7,33 @@
 
 enum { MOST_FIELD_BYTES = 256 << 10, MOST_FIELDS = 1000, OWN_LEVELS = 2 };
 
+static void extend(struct header *field, const char *separator, struct bytes value) {
+    char *more = g_strstrip(g_strndup(value.data, value.size)),
+         *joined = g_strconcat(field->value, separator, more, NULL);
+    g_free(field->value);
+    g_free(more);
+    field->value = g_strstrip(joined);
+}
+
 bool exchange_add_field(struct exchange *exchange, struct bytes name, struct bytes value) {
     exchange->field_bytes += name.size + value.size + 4;
     if (exchange->field_bytes > MOST_FIELD_BYTES || exchange->fields->len == MOST_FIELDS)
         return !error_set(&exchange->error, STEMMA_LIMIT, "the response has too many headers");
+    bool is_folded = !name.size && value.size && (*value.data == ' ' || *value.data == '\t');
+    if (is_folded && exchange->last_field < exchange->fields->len)
+        extend(&g_array_index(exchange->fields, struct header, exchange->last_field), " ", value);
     if (name.size == 0) return true;
-    struct header field = {g_ascii_strdown(name.data, (gssize)name.size),
-                           g_strstrip(g_strndup(value.data, value.size)), false};
-    struct header *earlier = exchange_find(exchange->fields, field.name);
-    if (!earlier) {
-        g_array_append_val(exchange->fields, field);
-        return true;
+    char *lower = g_ascii_strdown(name.data, (gssize)name.size);
+    struct header *field = exchange_find(exchange->fields, lower);
+    if (field) {
+        extend(field, ", ", value);
+        exchange->last_field = (guint)(field - &g_array_index(exchange->fields, struct header, 0));
+        g_free(lower);
+    } else {
+        struct header first = {lower, g_strstrip(g_strndup(value.data, value.size)), false};
+        exchange->last_field = exchange->fields->len;
+        g_array_append_val(exchange->fields, first);
     }
-    char *joined = g_strconcat(earlier->value, ", ", field.value, NULL);
-    g_free(earlier->value);
-    g_free(field.name);
-    g_free(field.value);
-    earlier->value = joined;
     return true;
 }
 

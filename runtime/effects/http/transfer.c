@@ -38,7 +38,7 @@ static size_t on_line(char *line, size_t one, size_t size, void *context) {
     struct transfer *transfer = context;
     struct exchange *exchange = &transfer->exchange;
     bool is_status = size > 5 && memcmp(line, "HTTP/", 5) == 0;
-    const char *colon = is_status ? NULL : memchr(line, ':', size);
+    const char *colon = is_status || (size && g_ascii_isspace(*line)) ? NULL : memchr(line, ':', size);
     size_t name_size = colon ? (size_t)(colon - line) : 0, skipped = colon ? name_size + 1 : 0;
     if (is_status) g_array_set_size(exchange->fields, 0); /* Those were of an interim response. */
     transfer->has_head = !is_status && (transfer->has_head || (size && (*line == '\r' || *line == '\n')));

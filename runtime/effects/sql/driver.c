@@ -66,19 +66,31 @@ static const char *skip_blanks(const char *at) {
     return at;
 }
 
+/* Passes the word, and the blanks after it, if it is next. */
+static bool take_word(const char **at, const char *word) {
+    size_t size = 0;
+    while (g_ascii_isalnum((*at)[size]) || (*at)[size] == '_' || (*at)[size] == '$' || (*at)[size] & 0x80)
+        size++;
+    if (size != strlen(word) || g_ascii_strncasecmp(*at, word, size) != 0) return false;
+    *at = skip_blanks(*at + size);
+    return true;
+}
+
+static bool goes_back_to_savepoint(const char *at) {
+    if (!take_word(&at, "rollback")) return false;
+    if (!take_word(&at, "work")) take_word(&at, "transaction");
+    return take_word(&at, "to");
+}
+
 bool driver_check_text(struct bytes text, struct trouble *trouble) {
     static const char *const words[] = {"abort", "begin", "commit", "end", "prepare", "rollback", "start"};
     if (strlen(text.data) != text.size)
         return trouble_own(trouble, STEMMA_BAD_VALUE, "the SQL has a zero byte");
     const char *first = skip_blanks(text.data);
-    size_t size = 0;
-    while (g_ascii_isalpha(first[size])) size++;
     if (!*first) return trouble_own(trouble, STEMMA_BAD_VALUE, "the SQL is empty");
-    if (g_ascii_strncasecmp(first, "rollback ", 9) == 0 &&
-        g_ascii_strncasecmp(skip_blanks(first + size), "to ", 3) == 0)
-        return true; /* A savepoint. */
+    if (goes_back_to_savepoint(first)) return true;
     for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (strlen(words[i]) == size && g_ascii_strncasecmp(first, words[i], size) == 0)
+        if (take_word(&first, words[i]))
             return trouble_own(trouble, STEMMA_REFUSED,
                                "only transact begins and ends its transaction; raise an error to roll back");
     return true;
