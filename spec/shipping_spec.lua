@@ -101,6 +101,13 @@ describe("the Debian package #slow", function()
       url=$(grep -m 1 -o 'http://[0-9.:]*' <&"${server[0]}")
       stemma deploy shop --json --url "$url" --data state]]):format(command:gsub("/var/lib/stemma", "state"))))
   end)
+
+  it("has a service that outlasts an outage and a SIGHUP, and takes no backup that would vanish", function()
+    local unit = files.read(folder.path .. "/root/usr/lib/systemd/system/stemma.service")
+    assert.matches("\nStartLimitIntervalSec=0\n.*%[Service%]", unit)
+    assert.matches("\nRestartForceExitStatus=SIGHUP\n", unit)
+    assert.matches("\nInaccessiblePaths=/tmp /var/tmp ", unit)
+  end)
 end)
 
 describe("the rock #slow", function()
