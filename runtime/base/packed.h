@@ -1,5 +1,5 @@
 /* Reads a MessagePack value where it lies, and allocates nothing. A tree takes 24 bytes for what may be one
- * byte here, so whatever may hold a user's value is read this way.
+ * byte here, so payloads and answers are read this way.
  * All but the checks are for what has passed one, or what we have packed. Given anything else they stay
  * within it, and read nil for what is wrong or missing. */
 #ifndef STEMMA_BASE_PACKED_H

@@ -1,5 +1,5 @@
-/* A MessagePack value as a tree of msgpack_object, for C code that reads the runtime's own values. It can
- * take 24 times the input's size: see packed.h for those of users. */
+/* A MessagePack value as a tree of msgpack_object, for C code that reads a value of known shape. It can
+ * take 24 times the input's size: see packed.h for payloads and answers. */
 #ifndef STEMMA_BASE_TREE_H
 #define STEMMA_BASE_TREE_H
 
