@@ -19,6 +19,18 @@ describe("stemma run", function()
     assert.matches("^%d+%-%d+%-%d+T[%d:.]+Z info  /main v1 began\n$", done.err)
   end)
 
+  it("reads the folder's stemma.conf, unless it is given another config", function()
+    local folder <close> = files.scratch()
+    folder:write("main.lua", 'local main = require("stemma").process("main")\nfunction main:run(text) return #text end')
+    folder:write("stemma.conf", "limits = { message_bytes = 1024 }")
+    local input = '"' .. ("x"):rep(2000) .. '"'
+    refused(2, "limit of 1024 bytes", { "run", folder.path, "main", input })
+    local other = folder:write("other.conf", "")
+    assert.are.equal("2000\n", program.run({ "run", folder.path, "main", input, "--config", other }).out)
+    folder:write("stemma.conf", "limts = {}")
+    for _, command in ipairs { "run", "check", "repl" } do refused(2, "stemma.conf", { command, folder.path }) end
+  end)
+
   it("takes a negative number, a file or standard input as INPUT", function()
     local folder <close> = files.scratch()
     local saved = folder:write("é i.json", '\239\187\191{\r\n"a": 1}\r\n')

@@ -148,7 +148,11 @@ static int read_file(struct serve_config *config, const char *name, struct error
 int serve_config_read_node(struct settings *settings, const struct command_line *line, struct error *error) {
     struct serve_config config = {.settings = *settings};
     const char *file = options_value(line, "config");
-    if (file && read_file(&config, file, error)) return (int)error->code;
+    char *own = line->operands[0] ? g_build_filename(line->operands[0], "stemma.conf", NULL) : NULL;
+    if (!file && own && g_file_test(own, G_FILE_TEST_EXISTS)) file = own;
+    int rc = file ? read_file(&config, file, error) : 0;
+    g_free(own);
+    if (rc) return rc;
     memcpy(config.settings.data, settings->data, sizeof settings->data); /* That store is the server's. */
     memcpy(config.settings.store, settings->store, sizeof settings->store);
     *settings = config.settings;

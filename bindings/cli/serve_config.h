@@ -19,7 +19,8 @@ struct serve_config {
 };
 
 int serve_config_read(struct serve_config *config, const struct command_line *line, struct error *error);
-/* For another command: what the same file and options say of the node, but for the file's `data`. */
+/* For another command: what the same file and options say of the node, but for the file's `data`.
+ * Without --config, the file is the program folder's own, if it has one. */
 int serve_config_read_node(struct settings *settings, const struct command_line *line, struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
--- On SQLite, in bank.db:  stemma run examples/sql_bank --config examples/sql_bank/bank.conf
+-- On SQLite, in bank.db:  stemma run examples/sql_bank
 -- On PostgreSQL, add:     --database bank=postgresql://USER@HOST/DATABASE
 local stemma = require "stemma"
 

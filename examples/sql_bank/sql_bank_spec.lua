@@ -8,9 +8,7 @@ local EXAMPLE = lfs.currentdir() .. "/examples/sql_bank"
 
 local function check_run(...)
   local folder <close> = files.scratch()
-  local done = shell.run {
-    "env", "-C", folder.path, shell.STEMMA, "run", EXAMPLE, "--config", EXAMPLE .. "/bank.conf", ...
-  }
+  local done = shell.run { "env", "-C", folder.path, shell.STEMMA, "run", EXAMPLE, ... }
   assert.are.equal(0, done.status, done.err)
   assert.are.same({
     moves = { "moved", "moved", "no_account", "insufficient_funds" },
