@@ -218,6 +218,41 @@ modes.describe("when:summary", function(deploy)
     assert.are.equal("stalled", node:status(node:start("/main:new")))
     assert.are.same({}, node:summary("/").values)
   end)
+
+  it("also speaks for an instance that finishes in init", function()
+    node:script [[
+      function main:init() self:count("open") self:count("secret") self:finish() end
+      function main.when:summary(summary) return { counts = { open = summary.counts.open } } end
+    ]]
+    node:start("/main:new")
+    assert.are.same({ open = 1 }, node:summary("/").counts)
+  end)
+
+  it("is not asked between a failure and the next init, and its last word stands", function()
+    node:script [[
+      local child = stemma.process("child")
+      function main:init() self:spawn("child:1", nil, { restart = { attempts = 1, backoff = 1 } }) end
+      function main.when:ended() end
+      function child:init()
+        assert(elapsed(self) < 1, "a bug")
+        self.state.shown = "open"
+      end
+      function child:run()
+        self:count("open") self:count("secret")
+        self:sleep(0.001)
+        self:count("open")
+        self:sleep(0.001)
+        error { code = "down" }
+      end
+      function child.when:summary(summary) return { counts = { [self.state.shown] = summary.counts.open } } end
+    ]]
+    node:start("/main:new")
+    node:advance(2)
+    assert.are.equal("stalled", node:status("/main:new/child:1"))
+    assert.are.same({ open = 2 }, node:summary("/main:new").counts)
+    node:terminate("/main:new/child:1")
+    assert.are.same({ open = 2 }, node:summary("/main:new").counts)
+  end)
 end)
 
 modes.describe("an event", function(deploy)

@@ -131,6 +131,7 @@ static void undo_run(struct core *core, struct instance *instance) {
 }
 
 static void back_off(struct core *core, struct instance *instance) {
+    flow_before_back_off(core, instance);
     enter(core, instance, PHASE_BACKOFF);
     outcome_stop_work(core, instance);
     item_drop(core, instance, &outcome_of(instance)->item);

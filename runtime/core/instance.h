@@ -209,6 +209,10 @@ static inline bool instance_is_starting(const struct instance *instance) {
 static inline bool instance_is_ending(const struct instance *instance) {
     return instance->phase != PHASE_NONE && instance->phase != PHASE_BACKOFF;
 }
+/* Not before `init`, nor while it waits to begin again. */
+static inline bool instance_has_state(const struct instance *instance) {
+    return instance_has(instance, INSTANCE_INITIALISED) && instance->phase != PHASE_BACKOFF;
+}
 /* The `private_size` of its children. */
 uint16_t instance_private_size(const struct instance *instance);
 

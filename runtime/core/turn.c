@@ -1,3 +1,4 @@
+#include "core/monitor/monitor.h"
 #include "core/parts/built_ins.h"
 #include "core/parts/errands.h"
 #include "core/parts/history.h"
@@ -75,6 +76,7 @@ static void start(struct core *core, struct instance *instance, struct message *
     /* An ending has dropped the message. */
     if (!instance->phase && !instance_has(instance, INSTANCE_STALLED)) {
         instance->flags |= INSTANCE_INITIALISED;
+        if (UNLIKELY(instance_trait(instance, TRAIT_SUMMARY))) flow_touch(core, instance);
         if (instance_trait(instance, TRAIT_RUN)) {
             begin(core, instance, STEP_RUN, TASK_RUN, NO_BYTES, message);
         } else {

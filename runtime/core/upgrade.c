@@ -171,8 +171,7 @@ static int attempt(struct trial *trial, bool dry_run) {
     if (mind_wake(core, instance, trial->error) || (waits && replay_history(trial)) ||
         replay_open(core, &trial->present, trial->version, NO_BYTES, instance->next_id, trial->error))
         return (int)trial->error->code;
-    bool has_state = instance_has(instance, INSTANCE_INITIALISED) && instance->phase != PHASE_BACKOFF;
-    if (has_state && (trial->version->traits & TRAIT_UPGRADED)) {
+    if (instance_has_state(instance) && (trial->version->traits & TRAIT_UPGRADED)) {
         core->options.behaviour->copy(core->machine, &instance->mind, &trial->present.mind, durable);
         if (convert(trial, &trial->present, &trial->step, !dry_run)) return (int)trial->error->code;
     }

@@ -124,31 +124,6 @@ static bool read_verdict(struct core *core, struct instance *instance, struct by
     return false;
 }
 
-/* Before `init` there is nothing to hide, but for the counts from before a restart. */
-static bool has_say(const struct instance *instance) {
-    return instance_trait(instance, TRAIT_SUMMARY) &&
-           (instance_has(instance, INSTANCE_INITIALISED) || instance_list(instance, LIST_TALLY));
-}
-
-/* If the hook raises, that is logged, and the summary goes up as it is. */
-static void ask_hook(struct core *core, struct instance *instance) {
-    struct buffer summary = {0};
-    struct rollup verdict = {0};
-    struct bytes value;
-    summary_pack(&core->rollup, &summary);
-    if (query_summary(core, instance, buffer_bytes(&summary), &value) &&
-        read_verdict(core, instance, value, &verdict)) {
-        rollup_drop_group(&core->rollup, GROUP_VALUES);
-        rollup_drop_group(&core->rollup, GROUP_COUNTS);
-        rollup_settle(&verdict);
-        for (size_t i = 0; i < rollup_count(&verdict); i++)
-            rollup_add(&core->rollup, rollup_entries(&verdict)[i].key, rollup_entries(&verdict)[i].amount);
-        rollup_settle(&core->rollup);
-    }
-    rollup_free(&verdict);
-    buffer_free(&summary);
-}
-
 /* Most instances have sent up nothing but themselves, and remember that in their flags. */
 static unsigned told_status(const struct instance *instance) {
     return (instance->flags & INSTANCE_TOLD) / INSTANCE_TOLD_UNIT;
@@ -160,6 +135,42 @@ static void add_sent(struct instance *instance, struct rollup *rollup, int sign)
     if (told_status(instance))
         rollup_add_instance(rollup, instance->version->process->name, instance->version->number,
                             told_status(instance) - 1, sign);
+}
+
+/* False if the hook raises, which is logged, or leaves the summary as it is. */
+static bool ask_hook(struct core *core, struct instance *instance, struct rollup *verdict) {
+    struct buffer summary = {0};
+    struct bytes value;
+    summary_pack(&core->rollup, &summary);
+    bool has_spoken = query_summary(core, instance, buffer_bytes(&summary), &value) &&
+                      read_verdict(core, instance, value, verdict);
+    buffer_free(&summary);
+    return has_spoken;
+}
+
+/* Between a failure and the next `init` the hook has no state to go by. No counts are added meanwhile. */
+static void recall_verdict(struct instance *instance, struct rollup *verdict) {
+    add_sent(instance, verdict, 1);
+    rollup_settle(verdict);
+    rollup_drop_group(verdict, GROUP_INSTANCES);
+    if (!instance_has(instance, INSTANCE_INITIALISED)) rollup_drop_group(verdict, GROUP_VALUES);
+}
+
+static void apply_hook(struct core *core, struct instance *instance) {
+    if (!instance_trait(instance, TRAIT_SUMMARY)) return;
+    struct rollup verdict = {0};
+    const struct message *outcome = outcome_of(instance); /* `init` itself may have finished it. */
+    bool has_state = instance_has_state(instance) || (outcome && outcome->number == STATUS_COMPLETED);
+    if (!has_state) recall_verdict(instance, &verdict);
+    if (!has_state || ask_hook(core, instance, &verdict)) {
+        rollup_drop_group(&core->rollup, GROUP_VALUES);
+        rollup_drop_group(&core->rollup, GROUP_COUNTS);
+        rollup_settle(&verdict);
+        for (size_t i = 0; i < rollup_count(&verdict); i++)
+            rollup_add(&core->rollup, rollup_entries(&verdict)[i].key, rollup_entries(&verdict)[i].amount);
+        rollup_settle(&core->rollup);
+    }
+    rollup_free(&verdict);
 }
 
 /* A durable parent must get it back, should this instance be lost. */
@@ -188,7 +199,7 @@ static void send_up(struct core *core, struct instance *instance) {
     if (instance->ledger && instance->ledger->stored_stale) ledger_note(core, instance);
     if (instance->presence != PRESENCE_LIVE) return;
     gather(core, instance, true);
-    if (has_say(instance)) ask_hook(core, instance);
+    apply_hook(core, instance);
     bool alone = rollup_count(&core->rollup) == 1 && rollup_entries(&core->rollup)->amount == 1;
     struct buffer sent = {0};
     if (!alone) rollup_pack(&core->rollup, &sent);
@@ -210,6 +221,10 @@ void flow_before_seal(struct core *core, struct instance *instance) {
                     !instance_trait(instance, TRAIT_SUMMARY);
     bool is_new = !told_status(instance) && !item_find(instance, LIST_KEPT, ID_SENT);
     if (is_plain && is_new && instance_is_durable(instance)) send_up(core, instance);
+}
+
+void flow_before_back_off(struct core *core, struct instance *instance) {
+    if (instance_trait(instance, TRAIT_SUMMARY)) send_up(core, instance);
 }
 
 void flow_before_upgrade(struct core *core, struct instance *instance) {
@@ -234,7 +249,7 @@ void flow_end(struct core *core, struct instance *instance) {
     if (lost && !instance_has(instance, INSTANCE_PARENT_DURABLE)) return;
     gather(core, instance, false);
     if (lost) add_sent(instance, &core->rollup, 1); /* Its tally went with it. */
-    if (!lost && has_say(instance)) ask_hook(core, instance);
+    if (!lost) apply_hook(core, instance);
     keep_only_counts(&core->rollup);
     send_change(core, instance);
 }

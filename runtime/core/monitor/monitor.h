@@ -24,6 +24,7 @@ void flow_forget(struct core *core, struct instance *instance);
 void flow_sweep_one(struct core *core);
 /* Before its row is written, if that costs next to nothing, so that it need not be written again. */
 void flow_before_seal(struct core *core, struct instance *instance);
+void flow_before_back_off(struct core *core, struct instance *instance);
 void flow_before_upgrade(struct core *core, struct instance *instance);
 /* Takes back its values and itself, and leaves its counts. */
 void flow_end(struct core *core, struct instance *instance);
