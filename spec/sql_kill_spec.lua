@@ -57,6 +57,7 @@ describe("a transaction across kill -9 #slow", function()
       moved = moved + client:query("/teller:" .. teller, "moved")
     end
     for id = 2, last_id, 2 do ids[#ids + 1] = id end
+    server.eventually(function() return client:inspect("/letters").mail == 0 end)
     local letters = client:inspect("/letters").state
     table.sort(letters, function(a, b) return tonumber(a:match("%d+")) < tonumber(b:match("%d+")) end)
     assert.are.equal(#ids, moved)
@@ -97,6 +98,7 @@ describe("a transaction across kill -9 #slow", function()
     socket.sleep(0.1)
     order("drop", "done")
     assert.are.same({ 200, 1 }, { terminate:read().status, call:read().value })
+    server.eventually(function() return bank:client():inspect("/letters").state[1] end)
     assert.are.same({ "2|1" }, bank:client():inspect("/letters").state)
   end)
 
