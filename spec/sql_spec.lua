@@ -239,7 +239,7 @@ describe("a transaction", function()
       node:call("/main", "all", { name .. ": savepoint s", name .. ": create table gone (n int)", text })
     end
     for _, text in ipairs { "db: rollback work", "lite: rollback transaction to_m" } do
-      assert.are.equal("refused", select(2, pcall(node.call, node, "/main", "all", { text })).code)
+      assert.are.equal("refused", raised(node.call, node, "/main", "all", { text }).code)
     end
     node:call("/main", "all", { "db: set local search_path = tenant", "two: select 1" })
     node:call("/main", "all", { "db: set search_path = tenant", "db: update public.t set n = n + 2" })

@@ -58,7 +58,6 @@ const struct behaviour behaviour_lua = {
     .open = open_machine,
     .close = close_machine,
     .enter = enter,
-    .end_thread = guard_end_thread,
     .load = load,
     .unload = unload,
     .step = fiber_step,

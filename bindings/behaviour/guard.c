@@ -323,7 +323,7 @@ static void start_timer(int64_t step_ms) {
     watchdog.step_ms = step_ms;
 }
 
-void guard_end_thread(void) {
+static void stop_timer(void) {
     atomic_store_explicit(&watchdog.guard, NULL, RELAXED);
     if (watchdog.step_ms) timer_delete(watchdog.timer);
     watchdog.step_ms = 0;
@@ -331,7 +331,7 @@ void guard_end_thread(void) {
 
 void guard_adopt(struct guard *guard) {
     if (guard && guard->step_ms != watchdog.step_ms) {
-        guard_end_thread();
+        stop_timer();
         start_timer(guard->step_ms);
     }
     atomic_store_explicit(&watchdog.guard, guard, RELAXED);
@@ -353,7 +353,7 @@ struct guard *guard_open(const struct limits *limits, lua_State **L) {
 }
 
 void guard_close(struct guard *guard) {
-    guard_end_thread();
+    stop_timer();
     lua_close(guard->L);
     spares_free(&guard->spares);
     free(guard);

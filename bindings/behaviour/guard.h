@@ -17,8 +17,6 @@ struct guard *guard_open(const struct limits *limits, lua_State **L);
 void guard_close(struct guard *guard);
 /* In place of the one that the thread has, of which it must let go, with NULL, before another adopts that. */
 void guard_adopt(struct guard *guard);
-/* For a thread that has had one, unless the last thing that it did was to close it. */
-void guard_end_thread(void);
 
 /* Brackets one resume of `root`; this is on every step's path. Outside, nothing is limited and no
  * allocation fails. `slack` multiplies the limits: replay must not fail where the live step passed.

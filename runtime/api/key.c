@@ -119,10 +119,9 @@ bool key_run_once(struct node *node, const struct operation *operation, struct a
 bool key_perform(struct node *node, const struct operation *operation, struct caller caller,
                  struct bytes arguments, struct buffer *out) {
     struct buffer rest = {0};
+    caller.key = operation->method == HTTP_POST ? packed_text(arguments, KEY_ARGUMENT) : NO_BYTES;
     /* What is malformed is left as it is, to be refused. */
-    bool takes_key =
-        operation->method == HTTP_POST && !packed_check(arguments, ANSWER_LEVELS, &(struct error){0});
-    caller.key = takes_key ? packed_text(arguments, KEY_ARGUMENT) : NO_BYTES;
+    if (caller.key.size && packed_check(arguments, ANSWER_LEVELS, &(struct error){0})) caller.key = NO_BYTES;
     if (caller.key.size) {
         buffer_add(&rest, arguments);
         answer_set(&rest, KEY_ARGUMENT, NULL);

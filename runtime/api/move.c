@@ -86,9 +86,7 @@ static int pass(struct move *move, bool *left, struct error *error) {
 static int bind_root(struct move *move, struct error *error) {
     struct buffer packed = {0};
     struct ask ask = {.kind = ASK_MOVE, .path = move->root, .name = move->name, .payload = NO_BYTES};
-    struct tree answer;
-    int rc = operation_ask_for(move->node, &ask, &packed, &answer, error);
-    if (rc == 0) tree_free(&answer);
+    int rc = operation_ask_for(move->node, &ask, &packed, NULL, error);
     buffer_free(&packed);
     return rc;
 }

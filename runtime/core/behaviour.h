@@ -64,9 +64,8 @@ struct behaviour {
 
     struct machine *(*open)(const struct limits *);
     void (*close)(struct machine *);
-    /* The calling thread takes a machine over, or with NULL lets go of the one that it has; and it ends. */
+    /* The calling thread takes a machine over, or with NULL lets go of the one that it has. */
     void (*enter)(struct machine *);
-    void (*end_thread)(void);
     int (*load)(struct machine *, struct bytes process, struct bytes source, struct program **,
                 struct error *);
     void (*unload)(struct machine *, struct program *);

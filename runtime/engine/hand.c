@@ -93,7 +93,6 @@ static void *hand_main(void *context) {
     wake_and_unlock(engine);
     crash_unwatch();
     if (hand->role->worker) core_close(&hand->role->worker->core);
-    engine->options.behaviour->end_thread();
     return NULL;
 }
 

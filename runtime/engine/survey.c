@@ -53,6 +53,11 @@ static int ask_others(struct engine *engine, const struct row_filter *filter, ro
     return rc;
 }
 
+/* Each flushes before it answers. */
+static int flush_others(struct engine *engine, struct error *error) {
+    return ask_others(engine, &(struct row_filter){0}, NULL, NULL, error);
+}
+
 /* Gives whether each partition has a holder, and this node has taken up its own. */
 static bool note_holders(struct engine *engine, uint64_t holders[STORE_PARTITIONS]) {
     const struct roster *roster = engine->roster;
@@ -73,7 +78,7 @@ static int await_holders(struct engine *engine, struct error *error) {
     uint64_t before[STORE_PARTITIONS], after[STORE_PARTITIONS];
     do {
         if (note_holders(engine, before)) {
-            if (ask_others(engine, &(struct row_filter){0}, NULL, NULL, error)) return (int)error->code;
+            if (flush_others(engine, error)) return (int)error->code;
             if (note_holders(engine, after) && memcmp(before, after, sizeof before) == 0) return 0;
         } else {
             if (membership_refresh_for_client(engine, error)) return (int)error->code;
@@ -153,8 +158,7 @@ int engine_list(struct engine *engine, const struct row_filter *filter, row_visi
 }
 
 int engine_flush(struct engine *engine, struct error *error) {
-    struct listing nothing = {0};
-    return engine->membership ? take_whole_census(engine, &nothing.filter, gather, &nothing, error) : 0;
+    return engine->options.store->name_count ? await_holders(engine, error) : flush_others(engine, error);
 }
 
 int survey_answer(struct engine *engine, struct bytes question, struct buffer *out, struct error *error) {

@@ -101,16 +101,14 @@ void errand_finish(struct errand *errand) {
 
 static void write_error(struct session *session, const struct errand *errand) {
     struct buffer *out = &session->out;
-    struct tree error = answer_parse(buffer_bytes(&errand->answer));
-    struct bytes message = answer_text(&error.root, "message");
+    struct bytes error = buffer_bytes(&errand->answer), message = packed_text(error, "message");
     buffer_add(out, BYTES("ERROR\n"));
     if (!session->grant) buffer_add(out, BYTES("version:1.0,1.1,1.2\n"));
     if (errand->receipt) frame_put(out, session->version, BYTES("receipt-id"), bytes_of(errand->receipt));
-    frame_put(out, session->version, BYTES("code"), answer_text(&error.root, "code"));
+    frame_put(out, session->version, BYTES("code"), packed_text(error, "code"));
     frame_put(out, session->version, BYTES("message"), message);
     buffer_add(out, BYTES("content-type:text/plain\n"));
     frame_finish(out, message);
-    tree_free(&error);
 }
 
 static void write_receipt(struct session *session, const char *receipt) {
